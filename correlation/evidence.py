@@ -1,14 +1,13 @@
 """Facts: a sentence, the query that returns its readings, and their curves for as long as the incident lasts."""
 
-import json
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
+from hallsight import promql
 from hallsight.correlation.arrays import Indices, Values, mean
 from hallsight.correlation.readings import Readings
 from hallsight.correlation.signals import SOURCE_UP, Signal
@@ -21,6 +20,7 @@ Reader = Callable[[float], tuple[Values, Values]]  # the times after a given one
 
 _MOST_POINTS = 600
 _MOST_NAMED = 16
+_MOST_DEVICES = 100  # a store refuses a long query, and its own names for them may be far longer than ours
 
 
 @dataclass(slots=True)
@@ -88,7 +88,8 @@ def _read(readings: Readings, signal: Signal, entities: Indices, since: float) -
 
 def query(readings: Readings, signal: Signal, entities: Sequence[int]) -> str:
     hall = readings.hall
-    matchers = [matcher(key.DEVICE, (hall.device(signal.table, entity) for entity in entities))]
+    devices, remark = first_devices(hall.device(signal.table, entity) for entity in entities)
+    matchers = [devices]
     if signal.table == "gpu" and len(entities) <= _MOST_NAMED:
         matchers.append(matcher(key.ID, (hall.gpus[n].uuid or hall.gpus[n].name for n in entities)))
     elif signal.table in hall.parts and len(entities) <= _MOST_NAMED:
@@ -97,14 +98,16 @@ def query(readings: Readings, signal: Signal, entities: Sequence[int]) -> str:
     matchers += [matcher(name, values) for name, values in signal.having.items()]
     selector = f"{signal.metric.portable_name}{{{', '.join(matchers)}}}"
     if signal.reduce != "rate":
-        return selector
-    return f"rate({selector}[{max(2, math.ceil(readings.spacing(signal, entities[0]) * 4 / 60))}m])"
+        return selector + remark
+    return f"rate({selector}[{max(2, math.ceil(readings.spacing(signal, entities[0]) * 4 / 60))}m]){remark}"
+
+
+def first_devices(names: Iterable[str]) -> tuple[str, str]:
+    """A matcher for as many as a query can name, and the comment to end it with if that is not all of them."""
+    devices = list(dict.fromkeys(names))
+    remark = f" # {_MOST_DEVICES} of {len(devices):,} devices" if len(devices) > _MOST_DEVICES else ""
+    return matcher(key.DEVICE, devices[:_MOST_DEVICES]), remark
 
 
 def matcher(attribute: str, values: Iterable[str]) -> str:
-    """Names come from devices and users, so they are quoted both as a pattern and as a string."""
-    choices = sorted(set(values))
-    if len(choices) == 1:
-        return f"{portable_key(attribute)}={json.dumps(choices[0], ensure_ascii=False)}"
-    pattern = "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", choice) for choice in choices)
-    return f"{portable_key(attribute)}=~{json.dumps(pattern, ensure_ascii=False)}"
+    return promql.matcher(portable_key(attribute), values)

@@ -8,11 +8,10 @@ import numpy as np
 
 from hallsight.correlation import signals as s
 from hallsight.correlation.arrays import where
-from hallsight.correlation.evidence import Fact, matcher
+from hallsight.correlation.evidence import Fact, first_devices
 from hallsight.correlation.scene import Scene
 from hallsight.correlation.symptom import Account, Symptom
 from hallsight.correlation.wording import at, listed
-from hallsight.model import attributes as key
 from hallsight.model.catalogue import own
 from hallsight.text import count
 
@@ -114,10 +113,10 @@ def _describe(scene: Scene, devices: list[str], layers: list[str], trouble: str,
         {f"{source}: {why}" for (device, source), why in scene.intake.problems.items() if device in devices}
     )
     text = f"{what} {who} since {at(since)}." + (f" The last polls failed with {listed(reasons)}." if reasons else "")
-    which = matcher(key.DEVICE, devices[:50])
+    which, remark = first_devices(devices)
     source = (
         f"{own.SOURCE_UP.portable_name}{{{which}}}" if scene.has(s.SOURCE_UP) else f"count by (dc_device) ({{{which}}})"
-    )
+    ) + remark
     if len(devices) == 1:
         action = f"Check that {who} is up and that its exporter runs; `hallsight probe` says why a poll fails."
     else:

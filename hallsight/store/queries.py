@@ -14,9 +14,10 @@ from hallsight.dialects.naming import HOST_LABELS
 from hallsight.dialects.translate import translate
 from hallsight.model.catalogue import BY_PORTABLE_NAME
 from hallsight.model.frame import Series
+from hallsight.promql import matcher
 from hallsight.site.placing import Placer
 from hallsight.store.framing import Origin
-from hallsight.store.selectors import matcher, selector
+from hallsight.store.selectors import selector
 from hallsight.wire.labelled import Labelled
 from hallsight.wire.profiles import portable_labels
 

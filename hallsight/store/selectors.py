@@ -1,6 +1,5 @@
 """PromQL selectors: how to write one, and which to ask a store for."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,6 +7,7 @@ from hallsight.dialects import ipmi, portable, smart
 from hallsight.dialects.translate import translate
 from hallsight.model.attributes import attributes
 from hallsight.model.frame import Series
+from hallsight.promql import matcher
 from hallsight.site.map import Site
 from hallsight.wire.labelled import Labelled
 
@@ -21,18 +21,6 @@ _PROBE |= {"attribute_name": smart.UNCORRECTABLE, "attribute_value_type": "raw"}
 _VARIANTS = ({"device": "eth0"}, {"device": "nvme0n1"}, {"clock_type": "system"}, {"clock_type": "memory"})
 _NO_MAP = Site()
 _CPU_MODES = ("idle", "iowait", "irq", "nice", "softirq", "steal", "system", "user")
-
-
-def matcher(label: str, values: Iterable[str]) -> str:
-    choices = sorted(set(values))
-    if len(choices) == 1:
-        return f"{label}={json.dumps(choices[0], ensure_ascii=False)}"
-    return f"{label}=~{json.dumps('|'.join(map(escaped, choices)), ensure_ascii=False)}"
-
-
-def escaped(text: str) -> str:
-    """For RE2, which refuses some of the escapes that Python's `re.escape` makes."""
-    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
 
 def selector(name: str, *matchers: str) -> str:

@@ -11,12 +11,13 @@ from hallsight.errors import HallsightError, InputError
 from hallsight.model.catalogue import job as job_metrics
 from hallsight.model.frame import Frame
 from hallsight.model.incident import iso
+from hallsight.promql import escaped, matcher
 from hallsight.site.map import Site
 from hallsight.store.columns import Column
 from hallsight.store.framing import Framer
 from hallsight.store.recording import read_files
 from hallsight.store.remote import Store, TooMuchError, within
-from hallsight.store.selectors import IsRead, escaped, matcher, selector, wanted
+from hallsight.store.selectors import IsRead, selector, wanted
 from hallsight.tables import quoted
 from hallsight.times import SECOND
 

@@ -59,10 +59,10 @@ async def series(backend: Backend, asked: History) -> Json:
     selection, grid = await asyncio.to_thread(_selection, backend, asked), _grid(asked, backend.newest or time.time())
     most = _MOST_POINTS // ((grid.end - grid.start) // grid.step + 1)
     exact = Grid(grid.start - grid.step + 1, grid.end, 1)  # a rate needs the times at which samples were really taken
-    curves, warnings = None, list[str]()
+    store, curves, warnings = backend.store, None, list[str]()
     try:
         try:
-            curves = await backend.store.curves(selection, grid, most, warnings.append) if backend.store else None
+            curves = await store.curves(selection, grid, most, warnings.append, exact=asked.rate) if store else None
         except StoreError as error:
             warnings.append(f"{error}, so this is only what is still in memory")
         source = "memory" if curves is None else "victoriametrics"

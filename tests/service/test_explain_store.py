@@ -123,6 +123,7 @@ def test_a_store_gives_the_files_incidents_and_answers_every_query(from_file, ur
         ('hw_temperature_celsius{dc_device="gpu-001", hw_name="gpu2", hw_sensor_location=~"|core"}', 1, 20, 90),
         ('hw_temperature_celsius{dc_device=~"gpu-001|gpu-002"}', 16, 20, 110),
         ('rate(hw_energy_joules_total{dc_device="gpu-001", hw_type="gpu"}[5m])', 4, 50, 800),
+        ('hw_temperature_celsius{dc_device=~"gpu-001|gpu-002"} # 2 of 1,250 devices', 16, 20, 110),
         ('rate(hw_network_io_bytes_total{dc_device="gpu-001", hw_id="mlx5_1"}[5m])', 2, 0, 1e11),
         ('rate(dc_node_io_pressure_seconds_total{dc_device="gpu-003"}[5m])', 1, 0, 1),
         ('count by (dc_device) (dc_job_gpu_info{dc_job_id=~".+", dc_device="gpu-001"})', 1, 4, 4),

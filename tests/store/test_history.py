@@ -65,4 +65,5 @@ async def test_a_real_store_gives_what_memory_does_and_names_stay_text(victoria,
         stored, remembered = await store.curves(*asked), history.curves(*asked)
         assert plain(stored) == plain(remembered) == {"gpu1": [(30, 40), (60, 100), (180, 340)]}
         assert [each.labels for each in stored] == [each.labels for each in remembered]
+        assert plain(await store.curves(*asked, exact=True)) == {"gpu1": [(20, 40), (50, 100), (170, 340)]}
     await store.close()
