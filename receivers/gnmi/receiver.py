@@ -151,10 +151,14 @@ class GnmiPoller(Poller):
             stream.task.cancel()
             await asyncio.wait([stream.task])
 
-    async def _connect(self) -> None:
-        settings, address = self._settings, self._target.endpoint.rpartition("://")[2]
+    def _new_channel(self) -> grpc.aio.Channel:
+        """It shares its connection with no other."""
+        address = self._target.endpoint.rpartition("://")[2]
         options = [("grpc.max_receive_message_length", _LARGEST_MESSAGE), ("grpc.use_local_subchannel_pool", 1)]
-        self._channel = open_channel(address, settings.tls if self._secure else None, options)
+        return open_channel(address, self._settings.tls if self._secure else None, options)
+
+    async def _connect(self) -> None:
+        settings, self._channel = self._settings, self._new_channel()
         try:
             able = await gnmi_pb2_grpc.gNMIStub(self._channel).Capabilities(
                 gnmi_pb2.CapabilityRequest(), metadata=self._login
@@ -174,10 +178,12 @@ class GnmiPoller(Poller):
 
     def _subscribe(self, subscription: Subscription) -> _Stream:
         stream = _Stream(subscription, time.monotonic())
-        stream.task = asyncio.create_task(self._follow(stream))
+        # SONiC knows a subscriber by its address and port, and ends its subscription when another comes from there.
+        own = self._new_channel() if subscription.target else None
+        stream.task = asyncio.create_task(self._follow(stream, own))
         return stream
 
-    async def _follow(self, stream: _Stream) -> None:
+    async def _follow(self, stream: _Stream, own: grpc.aio.Channel | None) -> None:
         interval = round(self._settings.collection_interval * 1e9)
         path, target = path_of(stream.subscription.path), stream.subscription.target
         wanted = gnmi_pb2.SubscriptionList(
@@ -186,7 +192,7 @@ class GnmiPoller(Poller):
             mode=gnmi_pb2.SubscriptionList.STREAM,
             encoding=self._encoding,
         )
-        call = gnmi_pb2_grpc.gNMIStub(self._channel).Subscribe(metadata=self._login)
+        call = gnmi_pb2_grpc.gNMIStub(own or self._channel).Subscribe(metadata=self._login)
         try:
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # if it has ended, reading says why
                 await call.write(gnmi_pb2.SubscribeRequest(subscribe=wanted))
@@ -194,7 +200,7 @@ class GnmiPoller(Poller):
                 self._take(stream, response)
             stream.failure = SourceError("connection", "it ended the subscription; see its own log")
         except grpc.aio.AioRpcError as error:
-            stream.failure = self._failure(error)
+            stream.failure = self._failure(error, served=stream.useful)
         except asyncio.CancelledError:
             # gRPC keeps a connection for as long as its call's object lives, and a cancelled task's traceback would
             # keep that until the next collection. It also raises this for a call that the switch cancelled.
@@ -202,6 +208,8 @@ class GnmiPoller(Poller):
         finally:
             call.cancel()
             self._changed.set()
+            if own:
+                await own.close()
 
     def _take(self, stream: _Stream, response: Any) -> None:
         stream.synced |= response.sync_response
@@ -212,7 +220,7 @@ class GnmiPoller(Poller):
                 self._recorded.append(response)
         self._changed.set()
 
-    def _failure(self, error: grpc.aio.AioRpcError) -> SourceError:
+    def _failure(self, error: grpc.aio.AioRpcError, *, served: bool = False) -> SourceError:
         code, said = error.code().name, " ".join((error.details() or "").split())
         if secret := self._settings.password.get_secret_value():
             said = said.replace(secret, "hidden")
@@ -220,6 +228,8 @@ class GnmiPoller(Poller):
             return SourceError("auth", "it refused our credentials; check the username and password")
         if code in _NOT_SERVED:
             why = said[:200].replace(";", ",")
+            if served:  # SONiC ends a running subscription with INVALID_ARGUMENT, whatever the cause
+                return SourceError("connection", f"it ended the subscription ({why}); see its own log")
             return SourceError("not_served", f"it refused the path ({why}); check `paths` and `collection_interval`")
         for words, reason, message in _CONNECTION_FAILURES if code == "UNAVAILABLE" else ():
             if any(each in said.lower() for each in words):

@@ -80,6 +80,39 @@ async def test_both_kinds_of_paths_give_the_same_readings_and_go_on_streaming(so
     assert value(frame, "dc_cable_info", dc_peer_device="gpu-001", dc_peer_port="eth0", **port) == 1
 
 
+class Watched(Switch):
+    """Notes each subscription's connection, and ends them as SONiC does, with INVALID_ARGUMENT, while `failing`."""
+
+    def __init__(self, **how):
+        super().__init__(**how)
+        self.peers, self.failing = [], False
+
+    async def Subscribe(self, requests, context):
+        self.peers.append(context.peer())
+        async for response in super().Subscribe(requests, context):
+            if self.failing and response.update.prefix.target == "APPL_DB":
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "queue: disposed")
+            yield response
+
+
+@pytest.mark.parametrize(("sonic", "connections"), [(False, 1), (True, 4)], ids=["openconfig", "sonic"])
+async def test_sonic_gets_a_connection_for_each_path_as_it_keeps_one_subscription_on_each(sonic, connections):
+    async with (switch := Watched(sonic=sonic)).serving() as address, reading(f"http://{address}") as poller:
+        await poller.once()
+    assert (len(switch.peers), len(set(switch.peers))) == (4, connections)
+
+
+async def test_a_path_that_was_served_and_then_fails_is_asked_for_again_at_the_next_poll():
+    async with (switch := Watched(sonic=True)).serving() as address, reading(f"http://{address}") as poller:
+        await poller.once()
+        switch.failing = True
+        while "APPL_DB/PORT_TABLE: " not in (notes := " ".join((await poller.once()).notes)):
+            pass
+        switch.failing = False
+        assert "refused the path" not in notes
+        assert value((await poller.once()).frame, "hw_network_up") == 1
+
+
 @pytest.mark.parametrize("skew", [0, -86400])
 async def test_a_sample_has_the_switchs_time_unless_its_clock_is_out(skew):
     switch, stamps = Switch(), set()
