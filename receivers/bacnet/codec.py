@@ -18,6 +18,7 @@ LARGEST_APDU = 1476
 _LARGEST_APDU_CODE = 5
 _BACNET_IP, _FORWARDED, _UNICAST, _BROADCAST = 0x81, 0x04, 0x0A, 0x0B
 _REJECT_MESSAGE_TO_NETWORK = 3
+_ROUTER_BUSY, _TOO_LONG = 2, 4  # its reasons that concern one request, and not the route
 _PROPERTY_OF_CODE = {code: name for name, code in PROPERTIES.items()}
 _NUMBERS = (TagNumber.boolean, TagNumber.unsigned, TagNumber.integer, TagNumber.enumerated)
 
@@ -79,6 +80,8 @@ def decode(datagram: bytes) -> Answer | None:
     try:
         packet = NPDU.decode(PDU(datagram[10 if datagram[1] == _FORWARDED else 4 :]))
         if packet.npduNetMessage == _REJECT_MESSAGE_TO_NETWORK:
+            if packet.pduData[0] in (_ROUTER_BUSY, _TOO_LONG):
+                return None  # it does not say which request; that one counts as lost, so is repeated and then shrunk
             return Answer("no-route", number=int.from_bytes(packet.pduData[1:3], "big"))
         if packet.npduNetMessage is not None:
             return None

@@ -187,6 +187,12 @@ async def test_devices_behind_a_router_are_reached_by_unicast_and_told_apart():
     assert any(frame[4:11] == b"\x01\x24\x00\x07\x01\x0c\xff" for frame in router.frames)
 
 
+@pytest.mark.parametrize(("reason", "no_route"), [(0, True), (1, True), (2, False), (4, False)])
+def test_a_router_that_is_busy_or_finds_a_request_too_long_still_has_the_route(reason, no_route):
+    answer = codec.decode(b"\x81\x0a\x00\x0a\x01\x80\x03" + bytes([reason, 0, 7]))
+    assert answer == (codec.Answer("no-route", number=7) if no_route else None)
+
+
 async def test_a_closed_port_says_so():
     async with serving(Device({})) as closed:
         pass
