@@ -58,6 +58,7 @@ class _Reader:
 
     async def read(self, name: str, query: Query, *, needed: bool = False) -> None:
         asked, seen, fetched = urlencode([*query, ("limit", _PAGE)]), set[str](), 0
+        total = 0
         while True:
             status, body = await self._get(f"{self._prefix}/{name}/?{asked}")
             if status in (403, 404) and not needed and not seen:
@@ -67,7 +68,10 @@ class _Reader:
                 return
             if status != 200:
                 raise _failure(status, name, body)
-            results, onward = await asyncio.to_thread(self._add, name, body)
+            results, count, onward = await asyncio.to_thread(self._add, name, body)
+            if count < total:  # pages go by offset, so a deletion moves an unread object onto a page that was read
+                raise SourceError("changed", f"some of its {name} were deleted while they were read; try again")
+            total = count
             seen.add(asked)
             fetched += results
             if not onward:
@@ -80,12 +84,14 @@ class _Reader:
                 limit = f"{MOST_PAGES:,} pages or {MOST_OBJECTS:,} objects"
                 raise LimitError("pages", f"its {name} come to over {limit}; narrow them with `filters`")
 
-    def _add(self, name: str, body: bytes) -> tuple[int, object]:
+    def _add(self, name: str, body: bytes) -> tuple[int, int, object]:
+        """How many objects this page has, how many all pages have (0 if it does not say), and the next page."""
         page = parse_json(body)
         if not isinstance(page, Mapping) or not isinstance(results := page.get("results"), Sequence):
             raise SourceError("malformed", f"the reply is not NetBox's list of {name}; check the address")
         netbox_json.add(name, [each for each in results if isinstance(each, dict)], self.inventory)
-        return len(results), page.get("next")
+        count = page.get("count")
+        return len(results), count if isinstance(count, int) else 0, page.get("next")
 
     async def _get(self, link: str) -> tuple[int, bytes]:
         try:

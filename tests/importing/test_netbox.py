@@ -195,6 +195,23 @@ def test_paging_ends(tmp_path, monkeypatch):
     assert not (tmp_path / "map").exists()
 
 
+@pytest.mark.parametrize("name", ["devices", "cables"])
+def test_a_deletion_between_two_pages_does_not_prune_what_it_shifts_out_of_sight(tmp_path, name):
+    with netbox(lists := hall()) as server:
+        imported(tmp_path, "netbox", server.url, token=TOKEN)
+        before, onward = contents(tmp_path), server.onward
+
+        def deleting(path, query):
+            if path.endswith(f"/{name}/"):
+                lists[name] = lists[name][1:]
+            return onward(path, query)
+
+        server.onward = deleting
+        with pytest.raises(HallsightError, match=f"some of its {name} were deleted while they were read"):
+            imported(tmp_path, "netbox", server.url, token=TOKEN, prune=True)
+    assert contents(tmp_path) == before
+
+
 def test_a_wrong_token_or_a_failed_list_changes_nothing(tmp_path):
     with netbox(lists := hall()) as server:
         imported(tmp_path, "netbox", server.url, token=TOKEN)
