@@ -158,6 +158,9 @@ class KubernetesSd(Source):
         if not slices:
             raise SourceError("empty", "there is no such service; check `service` and `namespace`")
         by_pod: dict[str, Listed] = {}
+        if not self.port.isdecimal():
+            # Pods that lack the container port that the service names are in a slice with no ports.
+            slices = [each for each in slices if each.get("ports")] or slices
         for each in sorted(slices, key=lambda each: each.get("addressType") != "IPv4"):
             for endpoint in each.get("endpoints") or ():
                 if endpoint.get("addresses") and not (endpoint.get("conditions") or {}).get("terminating"):

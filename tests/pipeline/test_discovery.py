@@ -151,6 +151,15 @@ def kubernetes(server, **more):
     return {"api_server": f"http://{server.address}", "namespace": "gpu-operator", "service": "dcgm"} | more
 
 
+async def test_a_pod_that_lacks_the_services_port_costs_only_itself():
+    """Kubernetes lists a pod with no container port of the `targetPort`'s name in a slice with no ports."""
+    stray = endpoint_slice(("10.0.0.2", "n2", {})) | {"ports": None}
+    with api_server([stray, endpoint_slice(("10.0.0.1", "n1", {}))]) as server:
+        assert [each.address for each in await KubernetesSd(**kubernetes(server)).read()] == ["10.0.0.1:9400"]
+    with api_server([stray]) as server, pytest.raises(SourceError, match="it has no port 'metrics'"):
+        await KubernetesSd(**kubernetes(server)).read()
+
+
 async def test_a_service_gives_each_pod_once_and_the_token_is_read_afresh(tmp_path):
     slices = [
         endpoint_slice(("fd00::1", "n1", {}), ("fd00::4", "n4", {}), family="IPv6"),
