@@ -65,6 +65,16 @@ def _alone(job: str, record: Mapping[str, Any]) -> str:
     return f"{array}_{task}" if str(array) == job else job
 
 
+def _refusal_to_signal(said: Mapping[str, Any]) -> str:
+    """Newer releases answer 200 with no `errors`, and give each job's own error under `status`."""
+    results = said.get("status")
+    for result in results if isinstance(results, list) else ():
+        error = result.get("error") if isinstance(result, dict) else None
+        if isinstance(error, dict) and error.get("code"):
+            return str(error.get("message") or error.get("string") or f"error {error['code']}")[:200]
+    return ""
+
+
 def _node_state(words: str, reason: str) -> NodeState:
     states = set(re.findall(r"[A-Z_]+", words.upper()))
     down = bool(states & {"DOWN", "FAIL", "FAILING", "NOT_RESPONDING"}) or "*" in words
@@ -155,7 +165,9 @@ class SlurmRest:
         return _record_of(job, [each for each in jobs if isinstance(each, dict)] if isinstance(jobs, list) else [])
 
     async def cancel(self, job: str) -> None:
-        await self._ask("DELETE", f"job/{_alone(job, await self.job(job))}")
+        said = await self._ask("DELETE", f"job/{_alone(job, await self.job(job))}")
+        if why := _refusal_to_signal(said):
+            raise SourceError("scheduler", f"Slurm did not cancel it ({why})")
 
     async def close(self) -> None:
         await self._client.close()

@@ -119,6 +119,7 @@ class Schedulers:
     def __init__(self, server):
         self.server, self.out, self.version, self.cancelled = server, {}, 1, []
         self.job, self.flags = {"job_state": ["RUNNING"], "nodes": "first"}, []
+        self.signalled = []  # what newer releases say of a cancelled job
         server.answer = self._answer
 
     def keys(self):
@@ -141,6 +142,7 @@ class Schedulers:
             self._set(node, body["state"] == ["DRAIN"], body.get("reason"))
         if method == "DELETE":
             self.cancelled.append(node)
+            return 200, {"status": self.signalled, "errors": []}
         if "/job/" in path:
             tasks = [
                 {"job_id": 7 + n, "array_job_id": {"number": 7}, "array_task_id": {"number": 3 - n}} for n in (1, 0)
@@ -467,6 +469,17 @@ async def test_no_job_is_cancelled_but_the_one_that_was_seen(tmp_path, scheduler
         await act(34)
     last = audited(tmp_path, "action", "outcome", "detail")[-1]
     assert (schedulers.cancelled, last.startswith("release_zombie held Slurm"), why in last) == ([], True, True), last
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(0, "done"), (2002, "failed")])
+async def test_a_cancel_that_slurm_refuses_in_a_reply_of_200_has_failed(tmp_path, schedulers, code, outcome):
+    words = "Access/permission denied" if code else "No error"
+    schedulers.signalled = [{"error": {"code": code, "string": words, "message": ""}, "step_id": "7_3"}]
+    async with acting(idle_job(), tmp_path, **zombie_policies(schedulers)) as act:
+        await act(15)
+        await act(34)
+    last = audited(tmp_path, "action", "outcome", "detail")[-1]
+    assert (last.split()[:2], words in last) == (["release_zombie", outcome], bool(code))
 
 
 async def test_an_excepted_users_job_is_left_alone(tmp_path, schedulers):
