@@ -5,18 +5,19 @@ import ctypes
 import importlib
 import re
 import time
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from hallsight.errors import SourceError
 from hallsight.model import attributes as key
 from hallsight.receivers.nvml.activity import Activity
+from hallsight.receivers.nvml.fabric import FabricInfo, FabricInfoV2, domain_of
 from hallsight.receivers.nvml.snapshot import Fields, Gpu, Instance, Snapshot, XidReport
 
 _NO_PERMISSION, _NOT_LOADED, _NO_LIBRARY, _LOST, _RESET_REQUIRED, _MISMATCH = 4, 9, 12, 15, 16, 18
 _ALL_LINKS = _NO_INSTANCE = 0xFFFFFFFF
-_XID_EVENTS, _MOST_EVENTS, _LINKS, _FABRIC_READY = 0x8, 1000, 18, 3
+_XID_EVENTS, _MOST_EVENTS = 0x8, 1000
+_LINKS, _MOST_LINKS = 18, 36  # older drivers know no more than the first, so more are asked for only if a GPU has them
 _FIRST_SAMPLE = 0.15  # seconds; activity needs two samples that are over 100 ms apart
 _MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")  # by NVML's value type
 
@@ -79,7 +80,7 @@ _LINK_FIELD_IDS = {
     214: "NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS",
     215: "NVLINK_COUNT_LINK_RECOVERY_EVENTS",
 }
-_KIB_SENT, _KIB_RECEIVED = 138, 139
+_LINK_COUNT, _KIB_SENT, _KIB_RECEIVED = 91, 138, 139
 
 
 class Driver:
@@ -179,16 +180,11 @@ class Driver:
         return {name: text for name, fact in facts.items() if (text := _text(fact))}
 
     def _domain(self, handle: Any) -> str:
-        for call, structure in (
-            ("GetGpuFabricInfoV", "c_nvmlGpuFabricInfoV_t"),
-            ("GetGpuFabricInfo", "c_nvmlGpuFabricInfo_t"),
-        ):
-            if hasattr(self._nvml, structure):
-                info = getattr(self._nvml, structure)()
-                self._call(call, handle, ctypes.byref(info))
-                cluster = bytes(info.clusterUuid)
-                if info.state == _FABRIC_READY and not info.status and any(cluster) and len(cluster) == 16:
-                    return f"{uuid.UUID(bytes=cluster)}.{info.cliqueId}"
+        infos: dict[str, FabricInfo | FabricInfoV2] = {"V": FabricInfoV2(), "": FabricInfo()}
+        for suffix, info in infos.items():
+            self._call(f"GetGpuFabricInfo{suffix}", handle, ctypes.byref(info))
+            if domain := domain_of(info):
+                return domain
         return ""
 
     def _memory(self, handle: Any) -> Fields:
@@ -219,7 +215,9 @@ class Driver:
         }
 
     def _nvlink(self, handle: Any, whose: str) -> Fields:
-        wanted = [(each, link) for each in _LINK_FIELD_IDS for link in range(_LINKS)]
+        present = int(self._field_values(handle, [(_LINK_COUNT, 0)]).get((_LINK_COUNT, 0), 0))
+        asked = range(present if _LINKS < present <= _MOST_LINKS else _LINKS)
+        wanted = [(each, link) for each in _LINK_FIELD_IDS for link in asked]
         values = self._field_values(handle, [*wanted, (_KIB_SENT, _ALL_LINKS), (_KIB_RECEIVED, _ALL_LINKS)])
         fields: Fields = {"NVLINK_THROUGHPUT_BYTES_PER_SECOND": None}
         for each, name in _LINK_FIELD_IDS.items():

@@ -1,6 +1,8 @@
 """The real pynvml, in its child process, over a stub of NVIDIA's library."""
 
 import asyncio
+import ctypes
+import struct
 import subprocess
 import sys
 from dataclasses import replace
@@ -127,6 +129,39 @@ def test_one_unsupported_call_or_an_older_binding_loses_nothing_else(uuid):
     assert value(frame, "hw_power_watts", hw_id="GPU-a") == 251
     assert select(frame, "dc_part_info") == [({"hw_id": "GPU-a", "hw_name": "gpu0", "hw_type": "gpu"}, 1)]
     assert frame.known() == 2
+
+
+def binding(**calls):
+    one_gpu = {"nvmlInit": lambda: None, "nvmlDeviceGetCount": lambda: 1, "nvmlDeviceGetHandleByIndex": lambda _: 1}
+    return SimpleNamespace(NVMLError=pynvml.NVMLError, **one_gpu, **calls)
+
+
+@pytest.mark.parametrize(
+    ("call", "version"), [("nvmlDeviceGetGpuFabricInfo", b""), ("nvmlDeviceGetGpuFabricInfoV", b"\x24\0\0\x02")]
+)
+def test_the_domain_is_read_with_a_binding_that_takes_the_cluster_for_text(call, version):
+    class Mistaken(pynvml._PrintableStructure):  # as nvidia-ml-py has it from 12.535 to 12.570
+        _fields_ = (("clusterUuid", ctypes.c_char * 80), ("status", ctypes.c_uint), ("state", ctypes.c_uint))
+
+    def answer(_, info):
+        assert ctypes.string_at(info, len(version)) == version
+        reply = version + struct.pack("=16sIIB", b"\0" + b"\xab" * 15, 0, 7, 3) + b"pad"
+        ctypes.memmove(info, reply, len(reply))
+
+    fake = binding(c_nvmlGpuFabricInfo_t=Mistaken, c_nvmlGpuFabricInfoV_t=Mistaken, **{call: answer})
+    assert Driver(fake).read().gpus[0].facts == {"dc.nvlink_domain": "00ababab-abab-abab-abab-abababababab.7"}
+
+
+@pytest.mark.parametrize("links", [12, 18, pynvml.NVML_NVLINK_MAX_LINKS])
+def test_errors_are_summed_over_every_link(links):
+    def field(asked, link):
+        counts = {pynvml.NVML_FI_DEV_NVLINK_LINK_COUNT: links}
+        counts |= {pynvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS: 1} if link < links else {}
+        number = SimpleNamespace(uiVal=counts.get(asked))
+        return SimpleNamespace(nvmlReturn=0 if asked in counts else 3, valueType=1, value=number)
+
+    fake = binding(nvmlDeviceGetFieldValues=lambda _, wanted: [field(*each) for each in wanted])
+    assert values(read(Driver(fake).read(), (), {}, 1).frame, "dc_nvlink_errors_total") == [links]
 
 
 async def test_a_follower_does_not_hide_its_cause_and_two_sources_give_one_event(node):
