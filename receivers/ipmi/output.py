@@ -18,7 +18,7 @@ LOG_SUMMARY, LOG = "sel info", "sel elist"
 _OK, _DEGRADED, _FAILED = 0.0, 1.0, 2.0
 _THRESHOLDS = {"ok": _OK, "ns": math.nan} | {f"{side}nc": _DEGRADED for side in ("", "l", "u")}
 _THRESHOLDS |= {f"{side}{level}": _FAILED for side in ("", "l", "u") for level in ("cr", "nr")}
-_NUMBER = re.compile(r"(-?[0-9]{1,12}(?:\.[0-9]{1,12})?) ([A-Za-z%][^,]*)(?:,.*)?")
+_NUMBER = re.compile(r"(-?[0-9]{1,12}(?:\.[0-9]{1,12})?) ([A-Za-z%][^,]*)(?:,(.*))?")
 _UNITS = {
     "degrees c": ("temperature", "celsius", 1, 0),
     "degrees f": ("temperature", "celsius", 5 / 9, -160 / 9),
@@ -37,16 +37,19 @@ def _words(expression: str) -> re.Pattern[str]:
 
 
 # The names that the IPMI specification gives to discrete states.
-_HARMLESS = _words(r"Predictive Failure Deasserted|Limit Not Exceeded")
+_HARMLESS = _words(r"Predictive Failure Deasserted|Limit Not Exceeded|Parity Check In Progress")
 _DEGRADING = _words(
     r"Predictive Failure|Non-?Critical|Degraded|Redundancy Lost|Non-Redundant|Config(uration)? Error|Throttled"
     r"|(?<!Un)correctable|Rebuild In Progress|In Critical Array|Limit Exceeded|out-of-range, but present|^Low$"
+    r"|Rebuild Aborted|Memory Device Disabled|^Disabled$"
 )
 _FAILING = _words(
     r"Fail(ure|ed)|Fault|(AC|input) lost|Uncorrectable|IERR|Thermal Trip|Critical|Non-?Recoverable|Fatal"
     r"|Machine Check|Parity|PCI [SP]ERR"
 )
 _SOUND = _words(r"^$|Presen(ce|t)|Fully Redundant|Transition to OK|Device Enabled|Hot Spare")
+_CROSSING = _words(r"going (low|high)")
+_CUT_UNIT = re.compile(r"(?<=[0-9] degrees)\s*$")  # ipmitool has 15 characters for "100.50 degrees C"
 _FAN = _words("fan|pwm")
 
 
@@ -59,6 +62,8 @@ def read(outputs: Mapping[str, str]) -> Reading:
     """`outputs` has what each command printed."""
     samples: dict[Labelled, float] = {}
     lines = [line for line in outputs.get(SENSORS, "").splitlines() if line.strip()]
+    if not any("degrees F" in line for line in lines):
+        lines = [_CUT_UNIT.sub(" C", line, count=1) for line in lines]
     sensors = [_sensor(number, line) for number, line in enumerate(lines)]
     for each in filter(None, sensors):
         samples |= each
@@ -87,9 +92,13 @@ def _sensor(number: int, line: str) -> dict[Labelled, float] | None:
     labels, state = {"id": str(number), "name": name}, _THRESHOLDS[status]
     if not (match := _NUMBER.fullmatch(said)):
         labels["type"] = _TYPE_OF_ENTITY.get(entity.partition(".")[0], "")
+        if _CROSSING.search(said):  # a threshold's reserved bits, printed as if they were states
+            said = ""
         # It is listed even with no state, so that a namesake keeps its `#2`.
         return {Labelled("ipmi_sensor_state", attributes(labels)): state if state else _discrete(said)}
     unit = match[2].strip().lower()
+    if state == _OK and (worse := _discrete(match[3] or "")) > _OK:  # a discrete sensor may have a reading too
+        state = worse
     if unit not in _UNITS or (unit == "percent" and not _FAN.search(name)):
         return {Labelled("ipmi_sensor_state", attributes(labels)): state}
     quantity, suffix, factor, offset = _UNITS[unit]

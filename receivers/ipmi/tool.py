@@ -14,12 +14,14 @@ _TO_LOG_OUT = 2.0  # seconds; a BMC has few sessions, and holds an abandoned one
 _AFTER_REFUSAL = 600  # seconds before a refused login is tried again, since BMCs lock accounts
 _NOISE = re.compile(r"IANA|HPM\.x|VSO|PICMG|IPMB address|Invalid completion code|Cipher Suites|^\s*$")
 _SILENCE = "check that it is up and has IPMI over LAN turned on, and that UDP port 623 is open"
+_NO_RIGHT = "this account may not have that `privilege`; check its rights"
 _FAILURES = (
+    (r"insufficient resources|No (session )?slot", "busy", "it has no free session; check what else polls it"),
+    # With no colon and no reason after "failed", the reply was lost.
+    (r"role|Session Privilege .* failed:|privilege level", "auth", _NO_RIGHT),
     (r"RAKP 2 HMAC|Activate Session", "auth", "it refused our password; check the password"),
     (r"unauthorized name|Invalid user name", "auth", "it does not know our user; check the username"),
-    (r"role|Session Privilege", "auth", "this account may not have that `privilege`; check its rights"),
     (r"algorithm|cipher suite match", "cipher", "it refuses the cipher suite; set `cipher_suite` to 17 or 3"),
-    (r"insufficient resources", "busy", "it has no free session; check what else polls it"),
     (r"Address lookup", "dns", "its name does not resolve; check the spelling, or use its address"),
     (r"Could not open device", "device", "/dev/ipmi0 cannot be opened; check for ipmi_devintf, and our right to it"),
     (r"Unable to establish", "timeout", f"it gives no reply; {_SILENCE}"),

@@ -120,6 +120,28 @@ async def test_a_refused_login_says_why_and_is_not_repeated(bmc, settings, reaso
     assert len(bmc.calls.read_text().splitlines()) == calls
 
 
+@pytest.mark.parametrize(
+    ("complaint", "reason", "advice"),
+    [
+        ("Activate Session error:\tNo session slot available", "busy", "no free session"),
+        ("Activate Session error:\tNo slot available for given user - limit reached", "busy", "no free session"),
+        ("RAKP 2 message indicates an error : insufficient resources for role", "busy", "no free session"),
+        ("Set Session Privilege Level to OPERATOR failed", "timeout", "no reply"),
+        ("Set Session Privilege Level to OPERATOR failed: Unknown (0x81)", "auth", "`privilege`"),
+        ("Activate Session error:\tRequested privilege level exceeds limit", "auth", "`privilege`"),
+        ("Activate Session command failed", "auth", "check the password"),
+    ],
+)
+async def test_a_busy_or_silent_bmc_has_not_refused_us(tmp_path, complaint, reason, advice):
+    script = tmp_path / "ipmitool"
+    script.write_text(f"#!/bin/sh\necho '{complaint}\nError: Unable to establish LAN session' >&2\nexit 1\n")
+    script.chmod(0o755)
+    async with polling("ipmi", targets=[{"endpoint": "bmc.invalid"}], command=str(script)) as poller:
+        with pytest.raises(SourceError, match=advice) as raised:
+            await poller.once()
+    assert raised.value.reason == reason
+
+
 async def test_without_ipmitool_it_says_what_to_install():
     async with polling("ipmi", targets=[{"endpoint": "127.0.0.1"}], command="/no/such/ipmitool") as poller:
         with pytest.raises(SourceError, match="install the package ipmitool"):
@@ -154,6 +176,16 @@ async def test_a_poll_that_is_stopped_lets_the_program_log_out(tmp_path):
         ("Mem | 03h | ok  | 32.1 | Correctable ECC", "degraded"),
         ("Mem | 03h | ok  | 32.1 | Uncorrectable ECC", "failed"),
         ("Mem | 03h | ok  | 32.1 | ", "ok"),
+        ("Mem | 03h | ok  | 32.1 | Memory Device Disabled, Presence Detected", "degraded"),
+        ("CPU | 05h | ok  |  3.1 | Presence detected, Disabled", "degraded"),
+        ("CPU | 05h | ns  |  3.1 | Disabled", None),
+        ("HDD | 06h | ok  | 26.1 | Drive Present, Parity Check In Progress", "ok"),
+        ("HDD | 06h | ok  | 26.1 | Drive Present, Rebuild Aborted", "degraded"),
+        ("PS  | 02h | ok  | 10.1 | 0 Watts, Presence detected, Failure detected", "failed"),
+        ("PS  | 02h | ok  | 10.1 | 0 unspecified, Predictive failure", "degraded"),
+        ("Fan | 01h | ok  |  7.1 | 19.60 percent, Transition to Running", "ok"),
+        ("Hot | 07h | ok  |  3.1 | Upper Non-critical going low , Upper Non-critical going high", "ok"),
+        ("Hot | 07h | unc |  3.1 | Lower Critical going high", "degraded"),
         ("OEM | 04h | ok  |  7.1 | State Asserted", None),
     ],
 )
@@ -177,6 +209,12 @@ def test_units_and_what_is_no_sensor():
     assert poll.dropped["malformed"] == 1
     with pytest.raises(InputError, match="holds no sensors"):
         saved("ipmi", "hello")
+
+
+@pytest.mark.parametrize(("other", "read"), [("30 degrees C", [30, 100.5]), ("86 degrees F", [30])])
+def test_a_temperature_whose_unit_ipmitool_cut_off_is_celsius_unless_the_bmc_uses_fahrenheit(other, read):
+    listing = f"Air | 01h | ok | 7.1 | {other}\nHot | 02h | ok | 3.1 | 100.50 degrees \n"
+    assert sorted(values(saved("ipmi", listing).frame, TEMPERATURE)) == read
 
 
 @seed(1)
