@@ -22,7 +22,8 @@ _RAW_HEADER, _IPV4_DATA, _IPV6_DATA = 1, 3, 4
 _INTERFACE, _PORT_NAME = 1, 1005
 _ADDRESS_SIZES = {0: 0, 1: 4, 2: 16}
 _BARE_IP = {11: IPV4, 12: IPV6}
-_INTERNAL = 0x3FFFFFFF  # the switch itself
+_INDEX_BITS = 0x3FFFFFFF
+_INTERNAL = (_INDEX_BITS, 0xFFFFFFFF)  # the switch itself; an erratum gives expanded samples the second
 _DISCARDED = 1
 
 
@@ -59,11 +60,11 @@ def _flow_sample(body: bytes, *, wide: bool) -> list[Sample]:
         source, rate, ingress, how, egress = struct.unpack_from("!8xII8x4xIII", body)
     else:
         source, rate, ingress, egress = struct.unpack_from("!4xII8xII", body)
-        source, ingress, how, egress = source & 0xFFFFFF, ingress & _INTERNAL, egress >> 30, egress & _INTERNAL
+        source, ingress, how, egress = source & 0xFFFFFF, ingress & _INDEX_BITS, egress >> 30, egress & _INDEX_BITS
     if how == _DISCARDED:
         return []
-    ingress = UNKNOWN_PORT if ingress == _INTERNAL else ingress
-    egress = UNKNOWN_PORT if how or egress == _INTERNAL else egress
+    ingress = UNKNOWN_PORT if ingress in _INTERNAL else ingress
+    egress = UNKNOWN_PORT if how or egress in _INTERNAL else egress
     records = dict(_records(body, 40 if wide else 28))
     if not (packet := _packet(records)):
         return []

@@ -114,6 +114,12 @@ def test_a_packet_is_counted_once_and_a_discarded_one_not_at_all():
     ) == [1000]
 
 
+@pytest.mark.parametrize(("wide", "itself"), [(False, 0x3FFFFFFF), (True, 0x3FFFFFFF), (True, 0xFFFFFFFF)])
+def test_the_switch_itself_is_no_port(wide, itself):
+    (read,) = parse_sflow(sflow(sample(packet(A, B), itself, itself, source=1, wide=wide))).samples
+    assert (read.ingress, read.egress) == (0, 0)
+
+
 def test_a_switch_that_falls_silent_is_withdrawn():
     receiver, frames = fed(sflow(sample(packet(A, B)))), []
     for _ in range(3):
