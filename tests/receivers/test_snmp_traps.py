@@ -118,6 +118,27 @@ async def test_v3_takes_nothing_less(listening, caplog):
     assert "marker" not in caplog.text + repr(heard.receiver.settings)
 
 
+async def test_a_v3_trap_is_told_from_an_inform_by_its_pdu_and_not_by_the_reportable_flag(listening):
+    def message(flags, tag, engine=b"\x80\0\0\0\x01"):
+        def ber(tag, *parts):
+            return bytes([tag, sum(map(len, parts))]) + b"".join(parts)
+
+        zero, empty = ber(2, b"\0"), ber(4)
+        header = ber(0x30, zero, ber(2, b"\x05\xc0"), ber(4, bytes([flags])), ber(2, b"\x03"))
+        security = ber(4, ber(0x30, ber(4, engine), zero, zero, ber(4, b"traps" if engine else b""), empty, empty))
+        cold_start = ber(
+            0x30, ber(6, bytes.fromhex("2b060106030101040100")), ber(6, bytes.fromhex("2b0601060301010501"))
+        )
+        pdu = ber(tag, zero, zero, zero, ber(0x30, cold_start))
+        return ber(0x30, ber(2, b"\x03"), header, security, ber(0x30, empty, empty, pdu))
+
+    async with listening(username="traps") as heard:
+        traps = [message(0, 0xA7), message(4, 0xA7)]
+        informs = [message(4, 0xA0, engine=b""), message(4, 0xA6), message(0, 0xA6)]
+        taken = [heard.receiver.take(each, "a", time.monotonic())[0] is not None for each in (*traps, *informs)]
+    assert (taken, heard.receiver.dropped) == ([True, True, False, False, False], {"v3_inform": 3})
+
+
 async def test_a_damaged_v3_trap_is_dropped(listening):
     async with listening(**USER, max_per_sender=10**6) as heard:
         caught, take = [], heard.receiver.take

@@ -38,11 +38,11 @@ class User:
         _, _, flags, model = header.integer(), header.integer(), header.octets(), header.integer()
         if len(flags) != 1 or model != _USM:
             raise DroppedError("malformed")
-        if flags[0] & _REPORTABLE:  # an inform, or the question that comes before one
-            raise DroppedError("v3_inform")
         security = message.within_octets().enter()
         engine, boots, seconds, name = security.octets(), security.integer(), security.integer(), security.octets()
         signature, salt = security.within_octets(), security.octets()
+        if flags[0] & _REPORTABLE and not engine:  # the question that comes before an inform
+            raise DroppedError("v3_inform")
         if name != self._name or flags[0] & (_SIGNED | _ENCRYPTED) != self._level or not 5 <= len(engine) <= 32:
             raise DroppedError("auth")
         if self._level & _SIGNED:
@@ -77,7 +77,9 @@ def admit(datagram: bytes, communities: Sequence[bytes], user: User | None) -> t
     if (version := message.integer()) == _V3:
         if user is None:
             raise DroppedError("auth")
-        return read_trap(user.open(message)), b""
+        if (trap := read_trap(user.open(message))).is_inform:  # the PDU decides, whatever the header's flag says
+            raise DroppedError("v3_inform")
+        return trap, b""
     if version not in (_V1, _V2C):
         raise DroppedError("malformed")
     given = message.octets()
