@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from pydantic import Field, field_validator, model_validator
 
 from hallsight.errors import SourceError
-from hallsight.exporters.publishing import TOO_LARGE, Message, PublishingExporter, PublishingSettings
+from hallsight.exporters.publishing import TOO_LARGE, Message, PublishingExporter, PublishingSettings, header_bytes
 from hallsight.exporters.sending import Signal
 from hallsight.pipeline.brokers import Encoding
 from hallsight.pipeline.brokers.kafka import Complaints, KafkaClient, Topic
@@ -71,7 +71,8 @@ class KafkaExporter(PublishingExporter[KafkaSettings]):
         topics: dict[Signal, MetricsTopic | LogsTopic] = {"metrics": settings.metrics, "logs": settings.logs}
         destinations = {signal: f"{each.topic} at {settings.where()}" for signal, each in topics.items()}
         json = {signal for signal, each in topics.items() if each.encoding == "otlp_json"}
-        super().__init__(settings, context, destinations, json, settings.producer.max_message_bytes)
+        room = settings.producer.max_message_bytes - header_bytes(settings.record_headers)
+        super().__init__(settings, context, destinations, json, room)
         self._channels = {signal: _Channel(settings) for signal in topics}
 
     async def publish(self, signal: Signal, messages: Sequence[Message]) -> list[SourceError | None]:
@@ -157,6 +158,6 @@ class _Channel:
 
     def _explained(self, error: KafkaError) -> SourceError:
         if error.code() in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
-            advice = "`producer.max_message_bytes` must be within the topic's max.message.bytes"
-            return SourceError(TOO_LARGE, f"a message is too large; {advice}")
+            advice = "keep `producer.max_message_bytes` within the topic's max.message.bytes"
+            return SourceError(TOO_LARGE, f"a message, or a batch of them, is too large; {advice}")
         return self._complaints.explained(error)

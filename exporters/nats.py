@@ -10,7 +10,7 @@ from nats.js.errors import APIError
 from pydantic import Field
 
 from hallsight.errors import SourceError
-from hallsight.exporters.publishing import TOO_LARGE, Message, PublishingExporter, PublishingSettings
+from hallsight.exporters.publishing import TOO_LARGE, Message, PublishingExporter, PublishingSettings, header_bytes
 from hallsight.exporters.sending import Signal
 from hallsight.pipeline.brokers import Encoding
 from hallsight.pipeline.brokers.nats import FAILURES, Connection, NatsClient
@@ -19,7 +19,7 @@ from hallsight.pipeline.settings import ClientTls
 
 _AT_ONCE = 256  # messages that await their acknowledgement
 _OVER_THE_STREAMS_LIMIT = 10054
-_ENVELOPE = 1024  # the server counts headers towards its limit, and hangs up; the library does not count them
+_ENVELOPE = 64  # the headers' first line, and the one that the library adds, but for the stream's name
 
 
 class NatsSettings(PublishingSettings, NatsClient):
@@ -38,7 +38,8 @@ class NatsExporter(PublishingExporter[NatsSettings]):
         signals: set[Signal] = {"metrics", "logs"}
         destinations = {each: f"{settings.subject}.{each} at {settings.where()}" for each in signals}
         json = signals if settings.encoding == "otlp_json" else set()
-        super().__init__(settings, context, destinations, json, settings.max_message_bytes)
+        room = settings.max_message_bytes - header_bytes(settings.plain_headers())
+        super().__init__(settings, context, destinations, json, room)
         self._connections: dict[Signal, Connection] = {}
         self._headers = settings.plain_headers() | {"Content-Type": f"application/{'json' if json else 'x-protobuf'}"}
         if settings.compression == "gzip":
@@ -81,7 +82,9 @@ class NatsExporter(PublishingExporter[NatsSettings]):
             body = igzip.compress(body, 1)
         headers = self._headers | message.headers | {"Nats-Msg-Id": identity}
         try:
-            if len(body) + _ENVELOPE > connection.client.max_payload:
+            # The server counts headers towards its limit, and hangs up. The library does not count them.
+            length = len(body) + header_bytes(headers) + len(self.settings.stream.name) + _ENVELOPE
+            if length > connection.client.max_payload:
                 raise MaxPayloadError
             await connection.jetstream.publish(subject, body, stream=self.settings.stream.name, headers=headers)
         except (MaxPayloadError, APIError) as error:

@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from hallsight.errors import SourceError
@@ -26,7 +26,7 @@ from hallsight.wire.payload import Payload
 TOO_LARGE = "too_large"  # the one reason for which a message is given up
 
 _JSON_GROWTH = 8  # more than JSON is ever longer than protobuf, for what we encode
-_ENVELOPE = 2048  # a message's key and headers
+_ENVELOPE = 2048  # a message's key and our own headers
 
 
 class BrokerRetry(RetrySettings):
@@ -47,6 +47,11 @@ class Message(NamedTuple):
     headers: dict[str, str]
     body: bytes
     size: int  # in points or records
+
+
+def header_bytes(headers: Mapping[str, str]) -> int:
+    """Brokers count them towards a message's size."""
+    return sum(len(f"{name}: {value}\r\n".encode(errors="replace")) for name, value in headers.items())
 
 
 S = TypeVar("S", bound=PublishingSettings)

@@ -10,6 +10,9 @@ from hallsight.errors import InputError
 from hallsight.pipeline.brokers.kafka import Complaints, KafkaClient
 from hallsight.pipeline.config import config_from
 from hallsight.pipeline.runtime import Runtime
+from tests.support.broker_checks import exporter_to, send
+from tests.support.brokers import MockKafka
+from tests.support.exporting import frame
 from tests.support.programs import ROOT
 
 
@@ -61,3 +64,9 @@ def test_a_kafka_brokers_refusal_is_not_called_silence():
     codes = KafkaError.NOT_ENOUGH_REPLICAS, KafkaError.INVALID_RECORD, KafkaError._TRANSPORT
     reasons = [Complaints(KafkaClient()).explained(KafkaError(code)).reason for code in codes]
     assert reasons == ["broker", "broker", "unreachable"]
+
+
+async def test_long_record_headers_leave_less_room_for_readings():
+    with MockKafka() as broker:
+        out = exporter_to(broker, record_headers={"site": "é" * 2500}, producer={"max_message_bytes": 30_000})
+        assert await send(out, frame(*range(3000))) == (3000, 0, 0)

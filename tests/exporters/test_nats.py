@@ -1,6 +1,7 @@
 """The `nats` exporter and receiver, with Debian's nats-server."""
 
 import logging
+from dataclasses import replace
 
 import nats
 import pytest
@@ -138,3 +139,12 @@ async def test_trouble_is_named_without_the_password_and_loses_nothing(secure, t
             await until(lambda: receiver.state.up is False and "They are queued" in caplog.text)
     assert [said in line for line in caplog.messages if "is down" in line or "They are queued" in line] == [True] * 2
     assert (SECRET in caplog.text, counts(out)) == (False, (0, 0, 0))
+
+
+async def test_long_headers_leave_less_room_for_readings(tmp_path):
+    with Nats(tmp_path, "max_payload: 30000") as broker:
+        keys = {"headers": {"site": "x" * 5000}, "retry_on_failure": {"enabled": False}}
+        assert await send(exporter_to(broker, max_message_bytes=30_000, **keys), frame(*range(3000))) == (3000, 0, 0)
+        out = exporter_to(broker, **keys | {"retry_on_failure": {"max_elapsed_time": "1s"}})
+        await send(out, event("x" * 27_000), replace(event(), resource=()))  # the first fits only without its headers
+    assert counts(out, "logs") == (1, 1, 0)
