@@ -32,6 +32,7 @@ _ROWS_A_STATEMENT = 25_000
 _EXPIRE_EVERY = 3600
 # SQLSTATE classes that blame the rows: bad data, and a limit exceeded. All else can be put right on the server.
 _NEVER_TAKEN = ("22", "54")
+_WRAPAROUND = ("varsup.c", "multixact.c")  # whence a server that waits for a VACUUM refuses, also in class 54
 _FORM = "postgresql://USER@HOST:5432/DATABASE"
 
 
@@ -86,6 +87,7 @@ class TimescaledbExporter(QueuedExporter[TimescaledbSettings]):
         return sql_rows.sample_requests(only(Frame, items, self.context.name), self.settings.naming, _ROWS_A_STATEMENT)
 
     async def send(self, signal: Signal, body: bytes) -> Outcome:
+        tables = None
         try:
             async with asyncio.timeout(self.settings.timeout):
                 tables = self._tables.get(signal) or await self._connect(signal)
@@ -100,7 +102,7 @@ class TimescaledbExporter(QueuedExporter[TimescaledbSettings]):
             if isinstance(
                 error, asyncpg.PostgresError | asyncpg.InterfaceError | asyncpg.InternalClientError | OSError
             ):
-                return self._trouble(error)
+                return self._trouble(error, connected=tables is not None)
             raise
         return TAKEN
 
@@ -132,10 +134,10 @@ class TimescaledbExporter(QueuedExporter[TimescaledbSettings]):
             except asyncpg.PostgresError as error:
                 log.warning("%s: old rows stay for another hour: %r", self.context.name, str(error))
 
-    def _trouble(self, error: Exception) -> Outcome:
+    def _trouble(self, error: Exception, *, connected: bool) -> Outcome:
         if isinstance(error, asyncpg.PostgresError):
-            verdict = error.sqlstate[:2] in _NEVER_TAKEN
-            return Outcome("refused" if verdict else "retry", error.sqlstate, f"it answered: {error}")
+            hopeless = error.sqlstate[:2] in _NEVER_TAKEN and error.server_source_filename not in _WRAPAROUND
+            return Outcome("refused" if connected and hopeless else "retry", error.sqlstate, f"it answered: {error}")
         if "rejected SSL upgrade" in str(error):
             return Outcome("retry", "tls", "it offers no TLS; turn that on, or set `tls: {insecure: true}`")
         if not isinstance(error, OSError):

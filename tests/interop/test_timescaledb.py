@@ -148,6 +148,27 @@ async def test_a_role_that_lacks_rights_loses_nothing_and_needs_only_to_insert(s
     assert [value for _, _, value in await readings(url)] == [1, 2]
 
 
+async def test_an_error_in_making_the_tables_is_not_blamed_on_the_rows(url, caplog):
+    refusal = "BEGIN RAISE 'not today' USING ERRCODE = 'invalid_parameter_value'; END"
+    await ask(url, f"CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $${refusal}$$")
+    await ask(url, "CREATE EVENT TRIGGER refusing ON ddl_command_start EXECUTE FUNCTION refuse()")
+    async with exporting(exporter(url)) as out:
+        out.accept(frame(1))
+        await until(lambda: "not today" in caplog.text)
+        await ask(url, "DROP EVENT TRIGGER refusing")
+        await settled(out)
+    assert counts(out) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(("source", "verdict"), [("varsup.c", "retry"), ("nbtutils.c", "refused")])
+async def test_a_database_that_waits_for_a_vacuum_has_the_sqlstate_of_a_row_too_long(url, monkeypatch, source, verdict):
+    async def failing(*_):
+        raise asyncpg.PostgresError.new({"C": "54000", "M": "in the server's language", "F": source})
+
+    monkeypatch.setattr("hallsight.exporters.sql_tables.Tables.add_events", failing)
+    assert (await exporter(url).send("logs", b"")).verdict == verdict
+
+
 async def test_tls_is_verified_and_a_wrong_password_is_not_shown(url, caplog):
     for settings, words in (({"tls": {}}, "not trusted"), ({"password": "marker-secret"}, "authentication failed")):
         assert await send(exporter(url, retry_on_failure={"enabled": False}, **settings), frame(1)) == (0, 1, 0)
