@@ -20,13 +20,14 @@ from hallsight.site.names import is_loopback
 _RETRIED = (429, 502, 503, 504)
 # OTLP and remote write drop these too, as requests that can never succeed. But the same data does, with a new token.
 _NOT_ADMITTED = (401, 403, 407)
+_TOO_LARGE_IN_GO = "request body too large"  # which the Collector sends with a 400
 _LONGEST_REPLY = 4 * 2**20
 _ADVICE = {
     401: "check the credentials in `headers`",
     403: "check the credentials in `headers`",
     404: "check the endpoint's path, and that the backend takes this signal",
     407: "check the user and password in HTTP_PROXY",
-    413: "lower `sending_queue.batch.max_size`",
+    413: "raise its limit or its proxy's, or lower `sending_queue.batch.max_size`",
     415: "check `encoding` and `compression`",
 }
 
@@ -102,11 +103,14 @@ class Poster:
         if response.is_success:
             return taken(reply)
         reason = f"HTTP {reply.status}"
-        advice = "give the final address as `endpoint`" if 300 <= reply.status < 400 else _ADVICE.get(reply.status)
         words = complaint(reply).strip()
+        status = 413 if reply.status == 400 and _TOO_LARGE_IN_GO in words else reply.status
+        advice = "give the final address as `endpoint`" if 300 <= status < 400 else _ADVICE.get(status)
         cause = f"it answered {reason}" + (f" ({words})" if words else "") + (f"; {advice}" if advice else "")
         wait = retry_after(response.headers.get("retry-after", ""))  # also for a caller that retries more than OTLP
-        return Outcome("retry" if reply.status in _RETRIED + _NOT_ADMITTED else "refused", reason, cause, wait)
+        if status in _RETRIED + _NOT_ADMITTED:
+            return Outcome("retry", reason, cause, wait)
+        return Outcome("refused", reason, cause, wait, too_large=status == 413)
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -17,11 +17,13 @@ from hallsight.model.event import Item
 from hallsight.model.frame import Frame
 from hallsight.pipeline.components import Context
 from hallsight.pipeline.settings import Settings, Url
-from hallsight.wire import influx_writer
+from hallsight.wire import halving, influx_writer
 from hallsight.wire.payload import Payload
 from hallsight.wire.profiles import Naming
 
-_MAX_REQUEST_BYTES = 2 * 2**20  # about the 5,000 lines that InfluxDB advises
+_V1_REQUEST_BYTES = 2 * 2**20  # about the 5,000 lines that InfluxDB advises
+# InfluxDB 3 answers when it flushes its log, once a second, so this is also the most it gets a second. It takes 10 MiB.
+_V2_REQUEST_BYTES = 8 * 2**20
 _DROPPED = re.compile(r"partial write.*\bdropped=(\d{1,9})", re.DOTALL)
 _NO_ORG = "provide either orgID or org"
 _NOWHERE_TO_WRITE = re.compile(r"(database|bucket|organization|retention policy)\b.* not found")
@@ -89,7 +91,11 @@ class InfluxdbExporter(QueuedExporter[InfluxdbSettings]):
         self._poster = Poster(self.settings.url(), "text/plain; charset=utf-8", settings)
 
     def encode(self, signal: Signal, items: Sequence[Item]) -> Iterator[Payload]:
-        return influx_writer.requests(only(Frame, items, self.context.name), self.settings.naming, _MAX_REQUEST_BYTES)
+        most = _V1_REQUEST_BYTES if self.settings.version1() else _V2_REQUEST_BYTES
+        return influx_writer.requests(only(Frame, items, self.context.name), self.settings.naming, most)
+
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        return halving.of_lines(request)
 
     async def send(self, signal: Signal, body: bytes) -> Outcome:
         assert self._poster, "the exporter was not started"

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 Signal = Literal["metrics", "logs"]
 
 _LONGEST_WAIT = 3600.0  # whatever a backend asks for
+_SMALL_REQUEST = 8192  # bytes. It is not halved again, or a backend that takes no size would be asked point by point
 _COUNTERS = {
     "metrics": (own.SENT_POINTS, own.FAILED_POINTS, own.UNQUEUED_POINTS),
     "logs": (own.SENT_RECORDS, own.FAILED_RECORDS, own.UNQUEUED_RECORDS),
@@ -43,6 +44,7 @@ class Lane:
     def __init__(self, exporter: "QueuedExporter[Any]", signal: Signal, destination: str) -> None:
         settings, name, health = exporter.settings, exporter.context.name, exporter.context.health
         self._encode, self._send, self._signal = exporter.encode, exporter.send, signal
+        self._halve = exporter.halves
         self._retry, self._batch = settings.retry_on_failure, settings.sending_queue.batch
         self._most = self._batch.max_size or exporter.largest_batch
         self._log = TroubleLog(f"{name}: {signal} to {destination}", settings.secrets())
@@ -59,6 +61,7 @@ class Lane:
 
         self._arrived, self._enough = asyncio.Event(), asyncio.Event()
         self._requests: Iterator[Payload] = iter(())  # the rest of the batch in hand
+        self._halves: list[Payload] = []  # which go before that rest, the last of them first
         self._in_hand = 0  # how much of that batch is not yet counted
         self._overtaken = False  # the queue has dropped items that are newer than that batch
         self._full = self._closed = False
@@ -193,7 +196,7 @@ class Lane:
         loop = asyncio.get_running_loop()
         while True:
             if self._request is None:
-                self._request = next(self._requests, None)
+                self._request = self._halves.pop() if self._halves else next(self._requests, None)
                 if self._request is None:
                     self.failed.value += self._let_go()
                     return True
@@ -226,6 +229,9 @@ class Lane:
                 return
         else:
             self._backoff = self._retry.initial_interval
+        if outcome.too_large and self._halved():
+            self._log.trouble("halved", outcome.cause, "They are sent in smaller requests.")
+            return
         lost = min(max(outcome.rejected, 0), size) if outcome.verdict == "taken" else size
         self.sent.value += size - lost
         self.failed.value += lost
@@ -236,6 +242,19 @@ class Lane:
             self._log.trouble(outcome.reason, outcome.cause, "They are dropped." if lost else "None was lost.")
         else:
             self._log.well()
+
+    def _halved(self) -> bool:
+        if self._request is None or len(self._request.body) <= _SMALL_REQUEST:
+            return False
+        try:
+            halves = self._halve(self._signal, self._request)
+        except Exception as error:  # as in `_encoded`
+            self._log.trouble("internal", _fault(error), "The request is dropped.")
+            return False
+        if halves:
+            self._halves += reversed(halves)
+            self._request = None
+        return bool(halves)
 
     def _will_retry(self, outcome: Outcome, now: float) -> bool:
         retry = self._retry
@@ -251,6 +270,7 @@ class Lane:
 
     def _let_go(self) -> int:
         left, self._in_hand, self._request, self._requests = self._in_hand, 0, None, iter(())
+        self._halves.clear()
         self._progressed()
         return left
 

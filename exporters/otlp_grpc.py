@@ -22,6 +22,7 @@ from hallsight.pipeline.components import Context
 from hallsight.pipeline.grpc_channel import credentials
 from hallsight.pipeline.settings import PositiveDuration
 from hallsight.site.names import host_of, is_loopback
+from hallsight.wire import halving
 from hallsight.wire.otlp_encoder import OtlpEncoder
 from hallsight.wire.payload import Payload
 
@@ -32,6 +33,8 @@ _METHODS = {
 }
 _RETRIED = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "UNAVAILABLE", "DATA_LOSS")
 _NOT_ADMITTED = ("UNAUTHENTICATED", "PERMISSION_DENIED")  # OTLP drops these, but a new token gets the same data in
+# The code alone does not tell: RESOURCE_EXHAUSTED is also a spent quota, and Rust's servers say OUT_OF_RANGE.
+_TOO_LARGE = re.compile(r"message.* (larger than max|too large|exceeds max)", re.IGNORECASE)
 _ADVICE = {
     "DEADLINE_EXCEEDED": "check that it is up and reachable, or raise `timeout`",
     "UNAUTHENTICATED": "check the credentials in `headers`",
@@ -99,6 +102,9 @@ class OtlpGrpcExporter(QueuedExporter[OtlpGrpcSettings]):
     def encode(self, signal: Signal, items: Sequence[Item]) -> Iterator[Payload]:
         return self._encoder.requests(items)
 
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        return halving.of_otlp(signal, request)
+
     async def send(self, signal: Signal, body: bytes) -> Outcome:
         settings = self._by_signal[signal]
         export: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channels[signal].unary_unary(_METHODS[signal])
@@ -132,6 +138,9 @@ def _channel(settings: OtlpGrpcSettings) -> grpc.aio.Channel:
 
 def _judged(error: grpc.aio.AioRpcError, secure: bool) -> Outcome:
     code, words, wait = error.code().name, error.details() or "no reason given", _retry_delay(error)
+    if code in ("RESOURCE_EXHAUSTED", "OUT_OF_RANGE") and _TOO_LARGE.search(words):
+        cause = f"gRPC {code}; raise its limit, or lower `sending_queue.batch.max_size` ({words})"
+        return Outcome("refused", code, cause, too_large=True)
     advice = _ADVICE.get(code)
     if secure and code == "UNAVAILABLE" and "verif" in words.lower():
         advice = "its certificate is not trusted; see `tls.ca_file`"

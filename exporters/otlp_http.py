@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, Self
 
 from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from pydantic import model_validator
 
 from hallsight.exporters import otlp, otlp_environment
@@ -16,6 +14,8 @@ from hallsight.exporters.settings import SendingSettings
 from hallsight.model.event import Item
 from hallsight.pipeline.components import Context
 from hallsight.pipeline.settings import Url
+from hallsight.wire import halving
+from hallsight.wire.otlp_decoder import REQUESTS, from_json
 from hallsight.wire.otlp_encoder import MAX_REQUEST_BYTES, OtlpEncoder
 from hallsight.wire.otlp_json import message_to_json
 from hallsight.wire.payload import Payload
@@ -71,9 +71,14 @@ class OtlpHttpExporter(QueuedExporter[OtlpHttpSettings]):
             self._posters[signal] = Poster(settings.urls()[signal], content_type, settings)
 
     def encode(self, signal: Signal, items: Sequence[Item]) -> Iterator[Payload]:
-        request = ExportMetricsServiceRequest if signal == "metrics" else ExportLogsServiceRequest
-        for body, size in self._encoder.requests(items):
-            yield Payload(message_to_json(request.FromString(body)).encode() if signal in self._json else body, size)
+        for request in self._encoder.requests(items):
+            yield _as_json(signal, request) if signal in self._json else request
+
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        if signal not in self._json:
+            return halving.of_otlp(signal, request)
+        whole = Payload(from_json(request.body, signal).SerializeToString(), request.size)
+        return [_as_json(signal, half) for half in halving.of_otlp(signal, whole)]
 
     async def send(self, signal: Signal, body: bytes) -> Outcome:
         def taken(reply: Reply) -> Outcome:
@@ -84,6 +89,10 @@ class OtlpHttpExporter(QueuedExporter[OtlpHttpSettings]):
     async def disconnect(self) -> None:
         for poster in self._posters.values():
             await poster.close()
+
+
+def _as_json(signal: Signal, request: Payload) -> Payload:
+    return Payload(message_to_json(REQUESTS[signal].FromString(request.body)).encode(), request.size)
 
 
 def _complaint(reply: Reply) -> str:

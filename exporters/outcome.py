@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     cause: str = ""  # for the log; it may quote the backend
     wait: float | None = None  # the seconds that the backend asked us to wait
     rejected: int = 0  # of a request that was taken, the points or records that the backend left out
+    too_large: bool = False  # it was refused whole for its size, so its halves may be taken
 
 
 TAKEN = Outcome("taken")

@@ -18,6 +18,7 @@ from hallsight.model.event import Item
 from hallsight.model.frame import Frame
 from hallsight.pipeline.components import Context
 from hallsight.pipeline.settings import Url
+from hallsight.wire import halving
 from hallsight.wire.endings import Endings
 from hallsight.wire.payload import Payload
 from hallsight.wire.profiles import Naming
@@ -26,7 +27,7 @@ from hallsight.wire.remote_write_encoder import RemoteWriteEncoder
 log = logging.getLogger(__name__)
 
 _HEADERS = {"content-encoding": "snappy", "x-prometheus-remote-write-version": "0.1.0"}
-_TOO_OLD = re.compile(r"HTTP 400 .*(out of bounds|too old)|HTTP 500 \(too old sample\)", re.DOTALL)
+_TOO_OLD = re.compile(r"HTTP 40[09] .*(out of bounds|too old)|HTTP 500 \(too old sample\)", re.DOTALL)  # 409: Thanos
 _INSTEAD = {"remote_write_queue": "sending_queue", "wal": "sending_queue", "translation_strategy": "naming"}
 
 
@@ -90,13 +91,17 @@ class RemoteWriteExporter(QueuedExporter[RemoteWriteSettings]):
     def encode(self, signal: Signal, items: Sequence[Item]) -> Iterator[Payload]:
         frames = only(Frame, items, self.context.name)
         left_out = sum(frame.known() for frame in frames)
-        for body, size in self._encoder.requests(frames):
-            left_out -= size
-            yield Payload(bytes(cramjam.snappy.compress_raw(body)), size)
+        for request in self._encoder.requests(frames):
+            left_out -= request.size
+            yield _compressed(request)
         if left_out and not self._warned:
             self._warned = True
             why = "they are no newer than their series' last, or over ten minutes ahead; check the sources' clocks"
             log.warning("%s: samples that Prometheus would refuse are dropped: %s", self.context.name, why)
+
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        whole = bytes(cramjam.snappy.decompress_raw(request.body))
+        return [_compressed(half) for half in halving.of_remote_write(whole)]
 
     async def send(self, signal: Signal, body: bytes) -> Outcome:
         assert self._poster, "the exporter was not started"
@@ -105,10 +110,14 @@ class RemoteWriteExporter(QueuedExporter[RemoteWriteSettings]):
         if _TOO_OLD.search(outcome.cause):
             advice = "to take a backlog, the store needs a longer `out_of_order_time_window`"
             return outcome._replace(cause=f"{outcome.cause}; {advice}")
-        if outcome.reason == "HTTP 413":
+        if outcome.too_large:
             return outcome._replace(cause=outcome.cause.replace("sending_queue.batch.max_size", "max_batch_size_bytes"))
         return retrying_server_errors(outcome)
 
     async def disconnect(self) -> None:
         if self._poster:
             await self._poster.close()
+
+
+def _compressed(request: Payload) -> Payload:
+    return Payload(bytes(cramjam.snappy.compress_raw(request.body)), request.size)

@@ -46,6 +46,10 @@ class QueuedExporter(Exporter[S]):
     async def disconnect(self) -> None:
         """Closes what `start` opened."""
 
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        """What to send in place of a request that was too large: the same size in all. With none, it is dropped."""
+        return ()
+
     def accept(self, item: Item) -> None:
         signal: Signal
         if isinstance(item, Frame):

@@ -12,7 +12,7 @@ from hallsight.model.event import Item
 from hallsight.model.frame import Frame
 from hallsight.pipeline.components import Context
 from hallsight.pipeline.settings import Url
-from hallsight.wire import victoria_writer
+from hallsight.wire import halving, victoria_writer
 from hallsight.wire.payload import Payload
 from hallsight.wire.profiles import Naming
 
@@ -54,6 +54,9 @@ class VictoriaMetricsExporter(QueuedExporter[VictoriaMetricsSettings]):
             self._warned = True
             log.warning("%s: forwarded histograms and summaries are dropped; send them over OTLP", self.context.name)
         return victoria_writer.requests(frames, self.settings.naming, _MAX_REQUEST_BYTES)
+
+    def halves(self, signal: Signal, request: Payload) -> Sequence[Payload]:
+        return halving.of_lines(request, victoria_writer.samples_in)
 
     async def send(self, signal: Signal, body: bytes) -> Outcome:
         assert self._poster, "the exporter was not started"

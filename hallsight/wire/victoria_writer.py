@@ -35,6 +35,10 @@ def requests(frames: Iterable[Frame], naming: Naming, max_bytes: int) -> Iterato
     return packed(_lines(frames, naming), max_bytes)
 
 
+def samples_in(line: bytes) -> int:
+    return line.rpartition(b"[")[2].count(b",") + 1  # it ends with its timestamps
+
+
 def _lines(frames: Iterable[Frame], naming: Naming) -> Iterator[tuple[bytes, int]]:
     by_layout: dict[Layout, list[Frame]] = {}
     for frame in frames:

@@ -205,6 +205,12 @@ async def test_readings_wait_for_the_org_that_influxdb_2_needs(caplog):
     assert "needs an `org`" in caplog.text
 
 
+async def test_thanos_refuses_a_backlog_with_409(caplog):
+    async with answering([409], "add 1 samples: too old sample") as (url, _):
+        assert await send(url, frame(1)) == (0, 1, 0)
+    assert "needs a longer `out_of_order_time_window`" in caplog.text
+
+
 async def test_a_request_that_is_too_large_names_the_key_that_sizes_it(caplog):
     async with answering([413]) as (url, _):
         await send(url, frame(1))
