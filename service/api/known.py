@@ -1,10 +1,10 @@
 """Everything that has a name: what is on the map, and what has reported."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
+from hallsight import text
 from hallsight.correlation.views import DeviceView, GpuView
 from hallsight.errors import suggest
 from hallsight.model import attributes as key
@@ -16,6 +16,8 @@ from hallsight.site.map import RELATIONS, Cable
 
 LEVELS = ("site", "building", "room", "row", "rack")
 SEVERITIES = ("critical", "warning", "info")
+
+natural = lru_cache(maxsize=2**15)(text.natural)  # every refresh of a page sorts the same names
 
 
 class Known:
@@ -97,12 +99,6 @@ class Known:
         """What a part's series may call it. Empty for a whole device."""
         gpu = self.gpus.get(f"{device}/{part}")
         return frozenset(filter(None, (part, gpu and gpu.uuid)))
-
-
-@lru_cache(maxsize=2**17)
-def natural(name: str) -> str:
-    """Rack 9 comes before rack 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def part_of(series: Series) -> str:

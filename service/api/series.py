@@ -1,4 +1,4 @@
-"""The history of a metric, and what is out of its expected band now."""
+"""The history of a metric."""
 
 import asyncio
 import math
@@ -9,16 +9,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from hallsight.correlation import views
-from hallsight.correlation.engine import Engine
 from hallsight.errors import suggest
-from hallsight.model.anomaly import Anomaly
 from hallsight.model.catalogue import BY_NAME, BY_PORTABLE_NAME
 from hallsight.model.incident import iso
 from hallsight.service.api import replies
 from hallsight.service.api.backend import Backend
 from hallsight.service.api.known import Known
-from hallsight.service.api.routing import Json, Limit, Name, Parameters, Period, RefusedError, Routes
+from hallsight.service.api.routing import Json, Name, Period, RefusedError, Routes
 from hallsight.store.history import Curve, Grid, Selection, TooMuchError
 from hallsight.store.history_victoria import StoreError
 
@@ -40,14 +37,6 @@ class History(Period):
         if bool(self.entity) == bool(self.job):
             raise ValueError("give either `entity` or `job`")
         return self
-
-
-class Oddest(Parameters):
-    entity: Name = Field("", description="A device stands for its parts too")
-    signal: Name = ""
-    min_score: float = Field(0, ge=0, allow_inf_nan=False, description="1 is the edge of the band")
-    limit: Limit = 100
-    history: bool = Field(False, description="Each has the `points` of its last hour")
 
 
 @routes.add("GET", "/api/v1/series", replies.Series, History, (404,))
@@ -82,25 +71,6 @@ async def series(backend: Backend, asked: History) -> Json:
             lambda: [_curve(_rate(each, grid.step, backend.newest) if asked.rate else each) for each in curves]
         ),
     }
-
-
-@routes.add("GET", "/api/v1/anomalies", replies.Anomalies, Oddest)
-def anomalies(backend: Backend, asked: Oddest) -> Json:
-    """Signals against the bands that their own past leads one to expect, the worst first."""
-    found = [
-        each
-        for of_one in backend.from_engines(Engine.anomalies)
-        for each in of_one
-        if asked.entity in ("", each.entity, each.device) and asked.signal in ("", each.signal)
-        if each.score >= asked.min_score
-    ]
-    found.sort(key=lambda each: -each.score)
-    shown = found[: asked.limit]
-    listed = list(map(_anomaly, shown))
-    for pasts in backend.from_engines(lambda engine: views.pasts(engine, shown)) if asked.history else ():
-        for each, points in zip(listed, pasts, strict=True):
-            each["points"] = each.get("points") or points
-    return {"anomalies": listed, "more": len(found) > asked.limit}
 
 
 def _selection(backend: Backend, asked: History) -> Selection:
@@ -149,9 +119,3 @@ def _rate(curve: Curve, step: int, newest: float) -> Curve:
 def _curve(curve: Curve) -> Json:
     times, values = curve.times, curve.values
     return {"labels": dict(curve.labels), "points": list(zip(times.astype(int).tolist(), values.tolist(), strict=True))}
-
-
-def _anomaly(anomaly: Anomaly) -> Json:
-    words = {name: getattr(anomaly, name) for name in ("entity", "device", "signal", "title", "unit", "query")}
-    numbers = {name: float(getattr(anomaly, name)) for name in ("value", "expected", "low", "high", "score")}
-    return words | {"time": iso(anomaly.time)} | {n: v if math.isfinite(v) else None for n, v in numbers.items()}
