@@ -99,6 +99,8 @@ def _open_counts(engine: Engine, asked: Asked) -> list[DataFrame]:
     if by and by not in _GROUPS:
         raise PluginError(400, f"Incidents cannot be grouped by '{by}'{suggest(by, _GROUPS)}")
     rows, warning = _listed(engine, asked.given(*_FILTERS) | {"state": "open"})
+    if not rows and not engine.get("coverage", "layers", {})["diagnosing"]:  # 0 would say that all is well
+        raise PluginError(503, f"The engine at {engine.url} diagnoses nothing: it has no `correlation` processor.")
     counts = Counter(dict.fromkeys(_GROUPS.get(by, ()), 0))
     counts.update(row[by] if by else "" for row in rows)
     columns = [

@@ -206,6 +206,12 @@ def test_an_alert_rule_gets_a_count_even_of_nothing(backend, engine):
     assert counts(results["none"]) == [({}, 0)]
 
 
+def test_an_engine_that_diagnoses_nothing_gives_no_count(backend):
+    with answering(json.dumps({"incidents": [], "more": False, "diagnosing": False, "layers": []})) as url:
+        result = backend.query(context(url, of="data_source"), {"A": {"queryType": "open"}})["A"]
+    assert (list(result.frames), "`correlation` processor" in result.error) == ([], True)
+
+
 def test_an_annotation_is_text_and_an_open_one_reaches_the_end(backend, engine):
     incident = engine.incident | {"summary": "<b>ml/run</b> & more", "start": "2020-01-01T00:00:00Z"}
     with answering(json.dumps({"incidents": [incident], "more": True})) as url:
