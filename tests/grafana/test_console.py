@@ -271,6 +271,42 @@ def test_a_correction_is_kept_and_shown_as_text(page, demo):
     assert [(each["verdict"], each["note"]) for each in said] == [("confirmed", ""), ("wrong", MARKUP)]
 
 
+def test_what_is_not_known_is_shown_neither_as_zero_nor_as_sound(page, demo):
+    """A job that is known by its step time alone, and nodes that once reported and are silent now."""
+    incident, floor = demo.by_cause["cooling.contact"], demo.get("/floor").json()
+    (job,) = jobs = [each | {"gpus": 0} for each in incident["jobs"]]
+    incident = incident | {"jobs": jobs, "lost_gpu_hours": 0}
+    summary = demo.get(f"/jobs/{job['id']}").json() | {"gpus": 0}
+    rack = next(each for each in floor["racks"] if each["gpus"])
+    silent = dict.fromkeys(("severity", "temperature_celsius", "power_watts", "busy"))
+    node = next(each for each in rack["devices"] if each["gpus"]) | silent
+    replies = {
+        "incidents": {"incidents": [incident], "more": True},
+        f"incidents/{incident['id']}": incident,
+        "jobs": {"jobs": [summary], "more": False},
+        f"jobs/{job['id']}": summary,
+        "floor": floor | {"racks": [rack | {"devices": [node]}]},
+    }
+
+    def answer(route):
+        reply = replies.get(urlsplit(route.request.url).path.removeprefix("/api/v1/"))
+        return route.fulfill(json=reply) if reply else route.continue_()
+
+    page.route("**/api/v1/**", answer)
+    page.goto("/")
+    unknown = "\N{EN DASH}"
+    expect(page.locator('[data-rack] [style*="flex: 4"]')).to_have_css("background-image", re.compile("gradient"))
+    expect(figure(page, "Open incidents")).to_have_text("1+")
+    expect(figure(page, "GPU-hours being lost")).to_have_text(unknown)
+    expect(panel(page, "Running jobs").get_by_role("cell", name="0", exact=True)).to_have_count(0)
+    link(panel(page, "Running jobs"), re.compile(f"^{job['id']}")).click()
+    arrived(page, f"Job {job['id']}")
+    expect(figure(page, "GPUs")).to_have_text(unknown)
+    page.goto(f"/?page=incident&id={incident['id']}")
+    expect(figure(page, "GPU-hours lost")).to_have_text(unknown)
+    expect(panel(page, "From the cause to the jobs")).not_to_contain_text("0 GPUs")
+
+
 @contextmanager
 def guarded(folder):
     """One device, which is down and has markup in its row of the map."""

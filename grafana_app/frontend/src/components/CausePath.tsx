@@ -55,7 +55,11 @@ export function CausePath({ cause, jobs }: { cause: Cause; jobs: JobLoss[] }) {
         <li>
           <div className={cx(styles.jobs, jobs.length > 1 && styles.fork)}>
             {jobs.map((job) =>
-              box(`${count(job.gpus, 'GPU')}, ${percent(job.slowdown)} slower`, `Job ${job.id}`, jobView(job.id)),
+              box(
+                `${job.gpus ? `${count(job.gpus, 'GPU')}, ` : ''}${percent(job.slowdown)} slower`,
+                `Job ${job.id}`,
+                jobView(job.id),
+              ),
             )}
           </div>
         </li>

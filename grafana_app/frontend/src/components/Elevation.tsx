@@ -11,8 +11,6 @@ import { ViewLink } from './ViewLink';
 
 const [UNIT_PIXELS, ROW_PIXELS, MOST_PIXELS] = [11, 34, 88];
 
-const isRead = (gpu: FloorGpu) => [gpu.temperature_celsius, gpu.power_watts, gpu.busy].some((value) => value !== null);
-
 /** A rack from the front. The map gives a device's lowest unit and not its height, so it is drawn at that unit. */
 export function Elevation({ devices, colourBy }: { devices: FloorDevice[]; colourBy: ColourBy }) {
   const styles = useStyles2(getStyles);
@@ -64,7 +62,7 @@ function GpuCells({ gpus, shading, colourBy }: { gpus: FloorGpu[]; shading: Shad
           to={entityView(gpu.entity)}
           title={describe(gpu.entity, gpu)}
           aria-label={describe(gpu.entity, gpu)}
-          style={shading.paint(gpu, isRead(gpu))}
+          style={shading.paint(gpu)}
         >
           {colourBy === 'health' ? gpu.entity.match(/\/gpu(\d+)$/)?.[1] : measured(gpu, colourBy)}
           <SeverityIcon severity={gpu.severity} size={13} />
@@ -83,7 +81,7 @@ export function GpuCards({ gpus, colourBy }: { gpus: FloorGpu[]; colourBy: Colou
       <div className={styles.cards}>
         {gpus.map((gpu) => (
           <ViewLink key={gpu.entity} plain to={entityView(gpu.entity)} aria-label={describe(gpu.entity, gpu)}>
-            <i style={shading.paint(gpu, isRead(gpu))} />
+            <i style={shading.paint(gpu)} />
             <span>
               {gpu.entity.slice(gpu.entity.lastIndexOf('/') + 1)} <SeverityIcon severity={gpu.severity} />
             </span>

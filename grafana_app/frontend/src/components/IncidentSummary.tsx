@@ -5,7 +5,7 @@ import { useStyles2, useTheme2 } from '@grafana/ui';
 import type { Incident } from '../api/types';
 import { culpritView, incidentView, jobView } from '../host/views';
 import { SEVERITIES, severityColour } from './colours';
-import { count, percent, useClock } from './format';
+import { count, number, percent, UNKNOWN, useClock } from './format';
 import { SeverityBadge } from './SeverityBadge';
 import { ViewLink } from './ViewLink';
 
@@ -20,6 +20,12 @@ export function worstFirst(incidents: Incident[]): Incident[] {
       SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
       b.lost_gpu_hours - a.lost_gpu_hours,
   );
+}
+
+/** What these have cost. That of a job whose GPUs are not known cannot be told. */
+export function lostGpuHours(incidents: Incident[]): string {
+  const lost = incidents.reduce((sum, each) => sum + each.lost_gpu_hours, 0);
+  return !lost && incidents.some(({ jobs }) => jobs.some((job) => !job.gpus)) ? UNKNOWN : number(lost);
 }
 
 /** One incident as a card: its sentence, its cause and its jobs, each a link. `action` adds what to do. */

@@ -46,8 +46,11 @@ export function describe(name: string, load: Load): string {
   return `${name}: ${[load.severity ?? 'no open incident', ...readings].join(', ')}`;
 }
 
+const isRead = (load: Load) => [load.temperature_celsius, load.power_watts, load.busy].some((value) => value !== null);
+
 export interface Shading {
-  paint: (load: Load, reporting: boolean) => { background: string; color: string };
+  /** `reporting` matters only for what has no GPUs. What has some must have a reading of one now. */
+  paint: (load: Load, reporting?: boolean) => { background: string; color: string };
   legend: ReactNode;
 }
 
@@ -61,8 +64,12 @@ export function useShading(by: ColourBy, loads: Load[]): Shading {
   };
   if (by === 'health') {
     return {
-      paint: ({ severity }, reporting) =>
-        inked(severity || reporting ? severityColour(theme, severity) : hatched(theme)),
+      paint: (load, reporting) =>
+        inked(
+          load.severity || (load.gpus ? isRead(load) : reporting)
+            ? severityColour(theme, load.severity)
+            : hatched(theme),
+        ),
       legend: <HealthLegend />,
     };
   }
@@ -88,7 +95,7 @@ function HealthLegend() {
         <i style={{ background: severityColour(theme, null) }} /> No open incident
       </span>
       <span>
-        <i style={{ background: hatched(theme) }} /> Not monitored
+        <i style={{ background: hatched(theme) }} /> Not monitored, or silent
       </span>
     </div>
   );

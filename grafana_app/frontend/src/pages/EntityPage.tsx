@@ -1,8 +1,13 @@
 // A node, GPU, CDU, PDU, switch or any other device or part. A cable's page is that of either of its ends.
 import type { Allocation, Cable, Entity, Floor, Incidents } from '../api/types';
 import { named, useApi } from '../api/useApi';
+import { Chips } from '../components/Chips';
+import { Connections } from '../components/Connections';
 import { GpuCards } from '../components/Elevation';
+import { ColourControl, FloorPanel } from '../components/FloorPanel';
 import { inWords, natural, partName, useClock } from '../components/format';
+import { Heading } from '../components/Heading';
+import { IncidentList } from '../components/IncidentList';
 import { Loaded } from '../components/Loaded';
 import { Paged } from '../components/Paged';
 import { Columns, Facts, Panel } from '../components/Panel';
@@ -11,7 +16,6 @@ import { type Column, Table } from '../components/Table';
 import { ViewLink } from '../components/ViewLink';
 import { useView } from '../host/host';
 import { entityView, jobView } from '../host/views';
-import { Chips, ColourControl, Connections, FloorPanel, Heading, IncidentList } from './parts';
 import { Readings, Signals } from './Signals';
 
 const link = (name: string) => <ViewLink to={entityView(name)}>{name}</ViewLink>;

@@ -1,13 +1,14 @@
 import type { Floor, Incident, Incidents, Jobs, Targets } from '../api/types';
 import { useApi } from '../api/useApi';
+import { FloorPanel, loadStats } from '../components/FloorPanel';
 import { count, number, UNKNOWN } from '../components/format';
-import { worstFirst } from '../components/IncidentSummary';
+import { IncidentList } from '../components/IncidentList';
+import { lostGpuHours, worstFirst } from '../components/IncidentSummary';
 import { Loaded } from '../components/Loaded';
 import { Columns, Panel, type Stat, Stats } from '../components/Panel';
 import { SeverityIcon } from '../components/SeverityBadge';
 import { ViewLink } from '../components/ViewLink';
 import { JobTable } from './JobPage';
-import { FloorPanel, IncidentList, loadStats } from './parts';
 
 export function HallPage() {
   const open = useApi<Incidents>('incidents', { state: 'open' });
@@ -25,9 +26,9 @@ export function HallPage() {
   const quiet = open.error && { error: undefined };
   return (
     <Loaded answer={open}>
-      {({ incidents }) => (
+      {({ incidents, more }) => (
         <>
-          <Stats stats={[...lossStats(incidents), ...(floor.data ? loadStats(floor.data) : []), sources]} />
+          <Stats stats={[...lossStats(incidents, more), ...(floor.data ? loadStats(floor.data) : []), sources]} />
           <Columns shares={[2, 3]}>
             <Panel title="Open incidents" controls={<ViewLink to={{ page: 'incident' }}>All incidents</ViewLink>}>
               <IncidentList
@@ -53,24 +54,24 @@ export function HallPage() {
   );
 }
 
-function lossStats(incidents: Incident[]): Stat[] {
+function lossStats(incidents: Incident[], more: boolean): Stat[] {
   // A job that two incidents slow is counted once.
   const idled = new Map<string, number>();
   for (const job of incidents.flatMap((incident) => incident.jobs)) {
     idled.set(job.id, Math.max(idled.get(job.id) ?? 0, job.gpus * job.slowdown));
   }
-  const sum = (values: number[]) => values.reduce((a, b) => a + b, 0);
+  const hourly = [...idled.values()].reduce((a, b) => a + b, 0);
   return [
     {
       label: 'Open incidents',
-      value: String(incidents.length),
+      value: `${incidents.length}${more ? '+' : ''}`,
       icon: <SeverityIcon severity={worstFirst(incidents)[0]?.severity} />,
       note: idled.size ? `${count(idled.size, 'job')} slowed` : '',
     },
     {
       label: 'GPU-hours being lost',
-      value: number(sum(incidents.map((incident) => incident.lost_gpu_hours))),
-      note: idled.size ? `so far; up to ${number(sum([...idled.values()]), 2)} an hour` : '',
+      value: lostGpuHours(incidents),
+      note: hourly ? `so far; up to ${number(hourly, 2)} an hour` : '',
     },
   ];
 }

@@ -6,14 +6,16 @@ import type { Cause, Incident, Incidents } from '../api/types';
 import { named, useApi } from '../api/useApi';
 import { CausePath } from '../components/CausePath';
 import { Chart, GUTTER } from '../components/Chart';
-import { capital, count, duration, number, percent, seconds, UNKNOWN, useClock } from '../components/format';
+import { capital, count, duration, percent, seconds, UNKNOWN, useClock } from '../components/format';
+import { Heading } from '../components/Heading';
+import { IncidentList } from '../components/IncidentList';
+import { lostGpuHours } from '../components/IncidentSummary';
 import { Loaded } from '../components/Loaded';
 import { Columns, Note, Panel, Sentences, Stats } from '../components/Panel';
 import { ResetZoom, troubleOf, usePeriod } from '../components/period';
 import { SeverityBadge } from '../components/SeverityBadge';
 import { useView } from '../host/host';
 import { Corrections } from './Corrections';
-import { Heading, IncidentList } from './parts';
 
 const STATES = [
   { value: '', label: 'All' },
@@ -70,7 +72,7 @@ function Found({ incident, reload }: { incident: Incident; reload: () => void })
             value: jobs.length ? percent(worst) : UNKNOWN,
             note: jobs.length ? `${count(jobs.length, 'job')} slowed` : 'no job is named',
           },
-          { label: 'GPU-hours lost', value: number(incident.lost_gpu_hours) },
+          { label: 'GPU-hours lost', value: lostGpuHours([incident]) },
           { label: 'Confidence', value: capital(cause.confidence) },
         ]}
       />

@@ -4,19 +4,22 @@ import { useMemo } from 'react';
 import type { Floor, HeatMap as Heat, Job, Jobs, JobSummary } from '../api/types';
 import { named, useApi } from '../api/useApi';
 import { Chart, lineOf } from '../components/Chart';
+import { Chips } from '../components/Chips';
+import { FloorPanel } from '../components/FloorPanel';
 import { count, duration, natural, percent, seconds, UNKNOWN, useClock } from '../components/format';
+import { Heading } from '../components/Heading';
 import { HEAT_GUTTER, HeatMap } from '../components/HeatMap';
+import { IncidentList } from '../components/IncidentList';
 import { Loaded } from '../components/Loaded';
 import { Paged } from '../components/Paged';
 import { Columns, Note, Panel, Stats } from '../components/Panel';
 import { ResetZoom, troubleOf, usePeriod } from '../components/period';
 import { SeverityIcon } from '../components/SeverityBadge';
 import { type Column, Table } from '../components/Table';
+import { useTyped } from '../components/useTyped';
 import { ViewLink } from '../components/ViewLink';
 import { useView } from '../host/host';
 import { entityView, incidentView, jobView } from '../host/views';
-import { Chips, FloorPanel, Heading, IncidentList } from './parts';
-import { useTyped } from './Search';
 
 const MEASURES: Record<string, string> = { step: 'step time', tensor: 'tensor activity', power: 'GPU power' };
 const SIGNALS: Record<string, string> = {
@@ -33,6 +36,9 @@ const STATES = [
 ];
 
 const paceOf = ({ pace }: JobSummary) => (pace?.judged ? percent(pace.relative) : UNKNOWN);
+
+/** A job that is known by its step time alone has none on record. */
+const gpusOf = ({ gpus }: JobSummary) => (gpus ? gpus.toLocaleString('en-US') : UNKNOWN);
 
 export function JobTable({ jobs }: { jobs: JobSummary[] }) {
   const clock = useClock();
@@ -53,7 +59,7 @@ export function JobTable({ jobs }: { jobs: JobSummary[] }) {
     { title: 'Job', cell: (job) => <ViewLink to={jobView(job.id)}>{[job.id, job.name].join(' ').trim()}</ViewLink> },
     ...owners,
     { title: 'State', cell: state },
-    { title: 'GPUs', cell: (job) => job.gpus.toLocaleString('en-US'), numeric: true },
+    { title: 'GPUs', cell: gpusOf, numeric: true },
     { title: 'Of its usual pace', cell: paceOf, numeric: true },
     { title: 'First seen', cell: (job) => clock(job.start), numeric: true },
   ];
@@ -161,7 +167,7 @@ function Summary({ job }: { job: Job }) {
             value: losses.length ? percent(Math.max(...losses.map((each) => each.slowdown))) : UNKNOWN,
             note: count(losses.length, 'incident'),
           },
-          { label: 'GPUs', value: job.gpus.toLocaleString('en-US') },
+          { label: 'GPUs', value: gpusOf(job) },
           {
             label: 'First seen',
             value: clock(job.start),

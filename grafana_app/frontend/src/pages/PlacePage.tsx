@@ -3,7 +3,12 @@ import { Alert } from '@grafana/ui';
 
 import type { Floor, Place, Rack } from '../api/types';
 import { named, useApi } from '../api/useApi';
+import { Chips } from '../components/Chips';
+import { Connections } from '../components/Connections';
 import { Elevation } from '../components/Elevation';
+import { ColourControl, FloorPanel, loadStats } from '../components/FloorPanel';
+import { Heading } from '../components/Heading';
+import { IncidentList } from '../components/IncidentList';
 import { Loaded } from '../components/Loaded';
 import { Paged } from '../components/Paged';
 import { Columns, Note, Panel, Stats } from '../components/Panel';
@@ -13,7 +18,6 @@ import { type Column, Table } from '../components/Table';
 import { ViewLink } from '../components/ViewLink';
 import { useView } from '../host/host';
 import { entityView, LEVELS, placeView } from '../host/views';
-import { Chips, ColourControl, Connections, FloorPanel, Heading, IncidentList, loadStats } from './parts';
 
 const RACK_COLUMNS: Array<Column<Rack>> = [
   { title: 'Rack', cell: (rack) => <ViewLink to={placeView(rack.place, 'rack')}>{rack.name}</ViewLink> },

@@ -1,34 +1,15 @@
 import { css } from '@emotion/css';
 import type { GrafanaTheme2 } from '@grafana/data';
 import { Icon, Input, useStyles2 } from '@grafana/ui';
-import { type KeyboardEvent, useEffect, useState } from 'react';
+import type { KeyboardEvent } from 'react';
 
 import type { Matches } from '../api/types';
 import { useApi } from '../api/useApi';
 import { inWords } from '../components/format';
 import { diagnose } from '../components/Loaded';
+import { useTyped } from '../components/useTyped';
 import { ViewLink } from '../components/ViewLink';
-import { useView } from '../host/host';
 import { viewOf } from '../host/views';
-
-const TYPING_MS = 200;
-
-/** Text that is typed freely, and goes into the URL under `name` once the typing pauses. */
-export function useTyped(name: string): [typed: string, type: (text: string) => void, settled: string] {
-  const [view, change] = useView();
-  const settled = view[name] ?? '';
-  const [draft, setDraft] = useState<string>();
-  useEffect(() => {
-    if (draft !== undefined) {
-      const timer = setTimeout(() => {
-        change({ [name]: draft });
-        setDraft(undefined);
-      }, TYPING_MS);
-      return () => clearTimeout(timer);
-    }
-  }, [draft, name, change]);
-  return [draft ?? settled, setDraft, settled.trim()];
-}
 
 export function Search() {
   const styles = useStyles2(getStyles);

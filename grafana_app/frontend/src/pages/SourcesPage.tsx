@@ -8,9 +8,9 @@ import { Paged } from '../components/Paged';
 import { Columns, Note, Panel, Sentences, Stats } from '../components/Panel';
 import { SeverityIcon } from '../components/SeverityBadge';
 import { type Column, Table } from '../components/Table';
+import { useTyped } from '../components/useTyped';
 import { ViewLink } from '../components/ViewLink';
 import { entityView } from '../host/views';
-import { useTyped } from './Search';
 
 const BADGES = {
   up: <Badge color="green" icon="check" text="Up" />,

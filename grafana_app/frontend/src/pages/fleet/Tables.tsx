@@ -8,10 +8,10 @@ import { capital, count, natural } from '../../components/format';
 import { Paged } from '../../components/Paged';
 import { Note, Panel, Sentences, withCode } from '../../components/Panel';
 import { type Column, Table } from '../../components/Table';
+import { useTyped } from '../../components/useTyped';
 import { ViewLink } from '../../components/ViewLink';
 import { useView } from '../../host/host';
 import { incidentView } from '../../host/views';
-import { useTyped } from '../Search';
 import { reportView } from './asking';
 import { CellOf, isNumeric, shown } from './cells';
 
