@@ -20,8 +20,10 @@ from hallsight.receivers.flows.packets import (
 _OCTETS = (1, 352, 23)  # of IP; of layer 2; after the switch's own changes
 _PROTOCOL, _PORTS, _INGRESS, _EGRESS, _INTERFACE_NAME = 4, (7, 11), 10, 14, 82
 _ADDRESSES = ((8, 12, 4), (27, 28, 16))
-_SPANS = ((152, 153, 1e-3), (150, 151, 1.0), (22, 21, 1e-3))
+_NTP = 2.0**-32  # the unit in which micro- and nanoseconds are sent
+_SPANS = ((152, 153, 1e-3), (154, 155, _NTP), (156, 157, _NTP), (150, 151, 1.0), (22, 21, 1e-3))
 _ONE_IN, _TAKEN, _SKIPPED, _DRAWN, _POPULATION = (34, 50), 305, 306, 309, 310
+_PROBABILITY = 311
 _FRAME_SIZE, _FRAME = 312, 315  # of a sampled packet, which some switches send in place of flows
 
 _TEMPLATES, _OPTIONS_TEMPLATES, _FIRST_DATA = 2, 3, 256
@@ -121,6 +123,10 @@ def _rate(record: Record) -> float:
         return 1 + _number(record, _SKIPPED) / taken
     if drawn := _number(record, _DRAWN):
         return _number(record, _POPULATION) / drawn
+    if len(packed := record.get(_PROBABILITY, b"")) in (4, 8):
+        chance: float = struct.unpack("!f" if len(packed) == 4 else "!d", packed)[0]
+        if 2.0**-32 <= chance <= 1:
+            return 1 / chance
     return _number(record, *_ONE_IN)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hallsight.errors import HallsightError, InputError
 from hallsight.model.frame import FrameBuilder
 from hallsight.receivers.flows.heaviest import Heaviest
+from hallsight.receivers.flows.ipfix import IpfixParser
 from hallsight.receivers.flows.packets import Flow
 from hallsight.receivers.flows.settings import FlowsSettings
 from hallsight.receivers.flows.sflow import parse_sflow
@@ -141,6 +142,28 @@ def test_a_record_of_a_long_flow_counts_at_its_mean_rate():
     timed = template(256, *FIELDS, (152, 8), (153, 8)), (256, row(A, B, 3000) + struct.pack("!QQ", 0, 300_000))
     agents = [{"address": "127.0.0.1", "device": "leaf-7", "sampling_rate": 10, "ports": {2: "Ethernet2"}}]
     assert value(report(fed(ipfix(*timed), agents=agents), 60), FLOW, dc_device="leaf-7", hw_id="Ethernet2") == 100
+
+
+@pytest.mark.parametrize("unit", ["sec", "milli", "micro", "nano"])
+def test_a_real_senders_span_is_read_in_each_unit(unit, tmp_path):
+    (capture := tmp_path / "in.pcap").write_bytes(pcap([packet(A, B)] * 4, seconds_apart=10))
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", 0))
+        listener.settimeout(60)
+        to = f"127.0.0.1:{listener.getsockname()[1]}"
+        command = [program("softflowd"), "-d", "-r", capture, "-v", "10", "-A", unit, "-n", to, "-c", "none"]
+        with running(command, cwd=tmp_path):
+            (flow,) = IpfixParser().parse(listener.recv(65535), "switch").samples
+    assert flow.seconds == pytest.approx(30, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("layout", "chance", "size"), [("!d", 0.01, 500), ("!f", 0.25, 20), ("!d", 0, 5), ("!d", 7, 5)]
+)
+def test_ipfix_may_give_its_sampling_as_a_probability(layout, chance, size):
+    packed = struct.pack(layout, chance)
+    message = ipfix(template(256, *FIELDS, (311, len(packed))), (256, row(A, B, 5) + packed))
+    assert value(report(fed(message)), TOTAL) == size
 
 
 def test_imbalance_is_across_the_maps_uplinks_and_unknown_where_it_cannot_be_told():

@@ -72,9 +72,12 @@ def packet(source, destination, size=1000, ports=(50000, 4791), vlan=False):
     return (head + struct.pack("!HHHH", *ports, size - len(head), 0)).ljust(size, b"\0")
 
 
-def pcap(frames):
+def pcap(frames, seconds_apart=0):
     head = struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
-    return head + b"".join(struct.pack("<IIII", 1_700_000_000, n, len(f), len(f)) + f for n, f in enumerate(frames))
+    return head + b"".join(
+        struct.pack("<IIII", 1_700_000_000 + n * seconds_apart, n, len(frame), len(frame)) + frame
+        for n, frame in enumerate(frames)
+    )
 
 
 def record(tag, body):
