@@ -1,6 +1,7 @@
 """What NVIDIA's drivers write to the kernel log, behind any of the usual prefixes. No I/O."""
 
 import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,8 @@ _SXID = re.compile(rf"(?:nvidia-(nvswitch\d+): *)?SXid \((?:PCI:)?({_PCI})\): *(
 _FABRIC_MANAGER = re.compile(rf"detected NVSwitch (non-fatal|fatal) error (\d{{1,6}})\b.* pci bus id ({_PCI})(.*)")
 _XID = re.compile(rf"NVRM: Xid \((?:PCI:)?({_PCI})(?: GPU-I:(\d{{1,4}}))?[^)]*\): *(\d{{1,4}})\b,?(.*)")
 _FALLEN = re.compile(rf"NVRM: GPU (?:at )?(?:PCI:)?({_PCI}):? (?:GPU )?has fallen off the bus")
+_ABOUT = "NVRM: The NVIDIA GPU "  # starts the one message that takes three lines: a GPU lost before the driver loads
+_LOST_AT_LOAD = re.compile(rf"{_ABOUT}({_PCI})(?:(?!{_ABOUT}).)*?fallen off the bus and is not responding")
 _UUID = re.compile(rf"NVRM: GPU at (?:PCI:)?({_PCI}): (GPU-[0-9a-fA-F-]+)")
 _SINCE_BOOT = re.compile(r"(?:<\d+>)?\[ *(\d{1,12}\.\d+)\]|\d+,\d+,(\d{1,18}),[^;]*;")
 _DATE = re.compile(
@@ -31,6 +34,18 @@ class Line(NamedTuple):
     text: str = ""  # the rest of the line; or the UUID
     instance: int | None = None
     switch: str = ""
+
+
+def parse_lines(texts: Sequence[str]) -> Iterator[tuple[str, Line]]:
+    """Each message that we know, with the line that it starts on."""
+    for at, text in enumerate(texts):
+        line = parse_line(text)
+        if not line and _ABOUT in text:
+            whole = " ".join(each.strip()[:_LONGEST] for each in texts[at : at + 3])
+            match = _LOST_AT_LOAD.match(whole, whole.find(_ABOUT))
+            line = Line("xid", parse_pci(match[1]), FELL_OFF_THE_BUS) if match else None
+        if line:
+            yield text, line
 
 
 def parse_line(line: str) -> Line | None:

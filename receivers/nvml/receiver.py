@@ -17,7 +17,7 @@ from hallsight.pipeline.components import Outlet
 from hallsight.pipeline.polling import Poll, Poller, PollingReceiver, PollingSettings, Target
 from hallsight.pipeline.settings import LocalPath, PositiveDuration
 from hallsight.receivers.nvml.faults import Faults, name_of
-from hallsight.receivers.nvml.kernel_lines import Line, Pci, parse_line
+from hallsight.receivers.nvml.kernel_lines import Line, Pci, parse_lines
 from hallsight.receivers.nvml.kernel_log import KernelLog
 from hallsight.receivers.nvml.readings import identity, read
 from hallsight.receivers.nvml.saved import read_saved
@@ -77,7 +77,7 @@ class NvmlPoller(Poller):
     def logged(self) -> list[Event]:
         """The events of the kernel's lines since the last call."""
         self._open_log()
-        lines = filter(None, map(parse_line, self._log.lines() if self._log else ()))
+        lines = [line for _, line in parse_lines(self._log.lines() if self._log else ())]
         return [event for line in lines for event in self._faults.from_log(line, time.monotonic(), time.time_ns())]
 
     async def close(self) -> None:
@@ -102,7 +102,7 @@ class NvmlPoller(Poller):
 
     def _open_log(self) -> None:
         if self._log and not self._log.is_open:
-            old = list(filter(None, map(parse_line, self._log.open())))
+            old = [line for _, line in parse_lines(self._log.open())]
             self._faults.learn(old)
             for line in old:
                 if line.kind == "xid" and (line.pci not in self._old or xid(line.code).fault != "follower"):

@@ -14,7 +14,7 @@ from hallsight.model.event import Event
 from hallsight.model.frame import FrameBuilder, Series
 from hallsight.pipeline.polling import Poll
 from hallsight.receivers.nvml.faults import Faults
-from hallsight.receivers.nvml.kernel_lines import parse_line, stamp
+from hallsight.receivers.nvml.kernel_lines import parse_lines, stamp
 from hallsight.receivers.nvml.readings import SOURCE, identity, read
 from hallsight.receivers.nvml.snapshot import Snapshot
 
@@ -35,7 +35,7 @@ def read_saved(path: Path, device: str, time_ns: int) -> Poll:
 
 
 def _log(texts: list[str], path: Path, device: str, time_ns: int) -> Poll:
-    found = [(text, line) for text in texts if (line := parse_line(text))]
+    found = list(parse_lines(texts))
     if not found and not any(map(stamp, texts[:100])):
         raise InputError("it is neither a kernel log, as `dmesg` prints it, nor a saved poll", path)
     faults, now = Faults(device_resource(device, "node")), 0.0

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hallsight.errors import InputError
 from hallsight.receivers.nvml.faults import Faults
-from hallsight.receivers.nvml.kernel_lines import parse_line, stamp
+from hallsight.receivers.nvml.kernel_lines import parse_line, parse_lines, stamp
 from hallsight.receivers.nvml.kernel_log import KernelLog
 from hallsight.receivers.nvml.saved import read_saved
 from tests.support.data import recorded
@@ -54,6 +54,16 @@ def test_any_prefix(prefix):
 def test_each_shape(text, kind, pci, code, instance):
     line = parse_line(text)
     assert (line.kind, line.pci, line.code, line.instance) == (kind, pci, code, instance)
+
+
+@pytest.mark.parametrize("between", ["\\x0a", "\n          ", "\nFeb 23 16:10:18 gpu-007 kernel: "])
+def test_a_gpu_that_is_lost_as_the_driver_loads(between):
+    about = "[1.5] NVRM: The NVIDIA GPU 0000:{}:00.0"
+    lost = [about.format("9b"), "NVRM: (PCI ID: 10de:2330) installed in this system has"]
+    lost += ["NVRM: fallen off the bus and is not responding to commands."]
+    old = [about.format("05"), "NVRM: installed in this system is not supported by this driver."]
+    log = "\n".join(between.join(message) for message in (old, lost, old))
+    assert [line[:3] for _, line in parse_lines(log.splitlines())] == [("xid", (0, 0x9B, 0), 79)]
 
 
 @given(st.sampled_from(["", "NVRM: Xid (PCI:", XID[:-2], SXID[:-2], "[Feb 3 ", "2025-"]), st.text(max_size=40))
