@@ -94,10 +94,11 @@ def _queries(selection: Selection, devices: list[str], step: int, naming: Naming
     choices = [among(key.JOB, [selection.job]) if selection.job else among(key.DEVICE, devices)]
     if len(devices) == 1 and (names := selection.parts[devices[0]]):
         choices = [f"{choices[0]}, {among(attribute, names)}" for attribute in (key.ID, key.NAME)]
-    ranges = [f'{{__name__="{heading(selection.metric, naming).name}", {each}}}[{step}s]' for each in choices]
-    terms = [f"last_over_time({each})" for each in ranges]
+    selectors = [f'{{__name__="{heading(selection.metric, naming).name}", {each}}}' for each in choices]
+    terms = [f"last_over_time({each}[{step}s])" for each in selectors]
     if exact:
-        terms += [f'label_set(tlast_over_time({each}), "{_TIMES}", "1")' for each in ranges]
+        # Plain PromQL, since `history_endpoint` may be a Prometheus. A subquery would break limits over a long span.
+        terms += [f'label_replace(timestamp({each}), "{_TIMES}", "1", "", "")' for each in selectors]
     query, half = " or ".join(terms), len(devices) // 2
     if half and len(query.encode()) > _LONGEST_QUERY:
         for some in (devices[:half], devices[half:]):

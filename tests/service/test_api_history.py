@@ -1,4 +1,4 @@
-"""Queries that Hallsight writes, put to a real VictoriaMetrics with its own limits."""
+"""Queries that Hallsight writes, put to a real VictoriaMetrics with its own limits, and to a real Prometheus."""
 
 import json
 from types import SimpleNamespace
@@ -9,10 +9,12 @@ import pytest
 
 from hallsight.correlation import signals
 from hallsight.correlation.evidence import fact
+from hallsight.model.catalogue import part
 from hallsight.pipeline.settings import ClientTls
 from hallsight.service.api.series import History, series
 from hallsight.store.history import Grid, Selection, TooMuchError
 from hallsight.store.history_victoria import VictoriaHistory
+from tests.support.dashboards import prometheus_with
 from tests.support.engine import Tape
 from tests.support.programs import eventually
 from tests.support.victoria import victoria_metrics
@@ -38,11 +40,22 @@ def victoria(tmp_path_factory):
         yield store
 
 
+@pytest.fixture(scope="module")
+def prometheus(victoria, tmp_path_factory):
+    with prometheus_with(tmp_path_factory.mktemp("prometheus"), victoria.export("hw_energy_joules_total")) as url:
+        yield SimpleNamespace(url=url)
+
+
 @pytest.fixture
-async def backend(victoria):
+def stored(request):
+    return request.getfixturevalue(getattr(request, "param", "victoria"))
+
+
+@pytest.fixture
+async def backend(stored):
     """Of a job that holds a GPU on every node. Nothing is in memory."""
     held = [SimpleNamespace(device=node, gpu="gpu0", uuid="") for node in NODES]
-    store = VictoriaHistory(victoria.url, "prometheus", {}, ClientTls().context())
+    store = VictoriaHistory(stored.url, "prometheus", {}, ClientTls().context())
     yield SimpleNamespace(store=store, newest=T0 + 900, processors=[], allocations=lambda job: held)
     await store.close()
 
@@ -61,7 +74,8 @@ async def test_the_limit_on_series_holds_for_all_of_its_nodes_together(backend):
         await backend.store.curves(everything, Grid(T0, T0, 30), len(NODES) - 1)
 
 
-@pytest.mark.parametrize("step", [10, 30, 45, 100])
+@pytest.mark.parametrize("stored", ["victoria", "prometheus"], indirect=True)
+@pytest.mark.parametrize("step", [10, 30, 45, 100, 400])
 async def test_a_rate_is_right_wherever_the_samples_fall_in_its_steps(backend, step):
     found = await series(backend, History(metric="hw.energy", job="7", rate=True, step=step))
     (curve,) = found["series"]
@@ -70,6 +84,12 @@ async def test_a_rate_is_right_wherever_the_samples_fall_in_its_steps(backend, s
     assert len(times) >= 900 // max(step, 30) - 2
     assert watts == pytest.approx(WATTS)
     assert curve["labels"].keys() == {"dc_device", "hw_id", "hw_name", "hw_type"}
+
+
+async def test_victoriametrics_gives_the_time_of_a_sample_that_is_long_before_its_steps_end(backend):
+    energy = Selection(part.ENERGY, {NODES[0]: frozenset()})
+    (curve,) = await backend.store.curves(energy, Grid(T0 + 3000, T0 + 3000, 3600), 1, exact=True)
+    assert (curve.times.tolist(), curve.values.tolist()) == ([T0 + 877], [WATTS * 877])
 
 
 def test_the_evidence_of_a_large_job_has_a_query_that_a_store_takes_and_that_names_the_culprit(victoria):
