@@ -26,6 +26,10 @@ class Blamed(NamedTuple):
     lost_gpu_hours: float  # the same
 
     @property
+    def known_loss(self) -> float | None:
+        return self.lost_gpu_hours if self.incident.cost_known else None
+
+    @property
     def hardware(self) -> bool:
         return self.part is not None and not self.cause.startswith(_NOT_HARDWARE)
 

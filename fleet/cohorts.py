@@ -87,7 +87,7 @@ def fleet_of(records: Records, history: FaultHistory, population: int | None) ->
         if each.part and each.fault:
             incident, over = each.incident, math.inf if each.end is None else each.end
             if each.interrupts:
-                faults[each.part].append(Fault("", incident.start, over, each.cause, each.lost_gpu_hours, incident.id))
+                faults[each.part].append(Fault("", incident.start, over, each.cause, each.known_loss, incident.id))
             else:  # it counts on each day that it stays open
                 signal = "thermal_resistance" if each.cause == "cooling.contact" else "warnings"
                 days = np.arange(incident.detected, max(min(over, end), incident.detected + 1), DAY)

@@ -67,6 +67,6 @@ class IncidentFrames:
             builder.add(series, float(incident.end is None))
             if incident.end is None:
                 self._open.append(series)
-            if incident.kind == "slowdown":
+            if incident.kind == "slowdown" and incident.cost_known:
                 builder.add(series._replace(metric=diagnosis.INCIDENT_LOSS), incident.lost_gpu_hours * 3600)
         return builder.frame(time_ns, self._stream)

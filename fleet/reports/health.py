@@ -65,6 +65,7 @@ def _row(score: Score, parts: Parts, lost: set[Part]) -> Row:
     device = parts.site.devices.get(part.device)
     still_open = [each for each in score.incidents if each.end is None]
     actions = {each.incident.id: each.incident.causes[0].action for each in score.incidents}
+    loss = sum(each.lost_gpu_hours for each in score.incidents)
     return {
         "entity": part.entity,
         "kind": part.kind,
@@ -72,7 +73,7 @@ def _row(score: Score, parts: Parts, lost: set[Part]) -> Row:
         "status": "lost" if part in lost else part.status,
         "incidents": len(score.incidents),
         "open_incidents": len(still_open),
-        "lost_gpu_hours": sum(each.lost_gpu_hours for each in score.incidents),
+        "lost_gpu_hours": loss if loss or all(each.incident.cost_known for each in score.incidents) else None,
         "reasons": [f"{each.points or 'Also'}: {each.reason}" for each in taken],
         "action": next((actions[each.incident] for each in taken if each.incident), None),
         "gpus": parts.gpus_behind(part),

@@ -59,7 +59,7 @@ class _Trouble(NamedTuple):
     fault: bool
     interrupts: bool
     incident: str = ""
-    jobs: Sequence[tuple[str, float]] = ()  # each with its share of the loss
+    jobs: Sequence[tuple[str, float | None]] = ()  # each with its part of the loss, if its GPUs are known
 
 
 def build(records: Records, options: ReliabilityOptions) -> Result:
@@ -115,13 +115,16 @@ def _of_ledger(records: Records) -> Iterator[_Trouble]:
         if each.fault or each.interrupts:
             incident, part = each.incident, each.part
             weights = [job.gpus * job.slowdown or 1e-9 for job in incident.jobs]
-            jobs = [(job.id, weight / sum(weights)) for job, weight in zip(incident.jobs, weights, strict=True)]
+            jobs = [
+                (job.id, each.lost_gpu_hours * (weight / sum(weights)) if job.gpus else None)
+                for job, weight in zip(incident.jobs, weights, strict=True)
+            ]
             who = (part.entity, part.uuid, part.serial) if part else (each.entity, "", "")
             rack = _rack(records, each.entity)
             if not rack and each.entity == incident.causes[0].entity:
                 rack = incident.causes[0].location.get("rack", "")
             repair = None if each.end is None else each.end - incident.start
-            facts = (each.lost_gpu_hours, each.fault, each.interrupts, incident.id, jobs)
+            facts = (each.known_loss, each.fault, each.interrupts, incident.id, jobs)
             yield _Trouble(who, each.cause, rack, incident.start, repair, *facts)
 
 
@@ -170,12 +173,12 @@ def _by_job(
 ) -> Iterator[dict[str, Any]]:
     groups = defaultdict(list)
     for each in troubles:
-        for job, share in each.jobs:
-            groups[job].append(each._replace(lost=(each.lost or 0.0) * share))
+        for job, lost in each.jobs:
+            groups[job].append(each._replace(lost=lost))
     for job, group in groups.items():
         row, held = _summed(group, start, end), allocated.get(job) or math.nan
         account = records.jobs[job].account if job in records.jobs else ""
-        goodput = 1 - np.minimum(row["lost_gpu_hours"] / held, 1)
+        goodput = None if row["lost_gpu_hours"] is None else 1 - np.minimum(row["lost_gpu_hours"] / held, 1)
         yield {"job": job, "account": account or None, **row, "allocated_gpu_hours": held, "goodput": goodput}
 
 

@@ -11,7 +11,7 @@ NOT_ENOUGH_DATA = "Not enough data"  # begins the verdict on a job whose pace co
 @dataclass(frozen=True, slots=True)
 class JobCoverage:
     id: str
-    gpus: int
+    gpus: int  # 0 if they are not known
     start: float
     end: float
     verdict: str
@@ -31,5 +31,7 @@ class Coverage:
 
     def as_json(self) -> dict[str, Any]:
         times = {"start": self.start, "end": self.end}
-        jobs = [asdict(job) | {"start": iso(job.start), "end": iso(job.end)} for job in self.jobs]
+        jobs = [
+            asdict(job) | {"gpus": job.gpus or None, "start": iso(job.start), "end": iso(job.end)} for job in self.jobs
+        ]
         return asdict(self) | {name: None if t is None else iso(t) for name, t in times.items()} | {"jobs": jobs}

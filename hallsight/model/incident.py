@@ -50,7 +50,7 @@ class Cause:
 @dataclass(frozen=True, slots=True)
 class JobLoss:
     id: str
-    gpus: int
+    gpus: int  # 0 if they are not known
     slowdown: float  # the share of its throughput lost, in its worst ten minutes
 
 
@@ -69,6 +69,11 @@ class Incident:
     ruled_out: tuple[str, ...] = ()
     not_seen: tuple[str, ...] = ()
 
+    @property
+    def cost_known(self) -> bool:
+        """A job whose GPUs are not known adds nothing to `lost_gpu_hours`, so a 0 there is then no finding."""
+        return bool(self.lost_gpu_hours) or all(job.gpus for job in self.jobs)
+
     def as_json(self) -> dict[str, Any]:
         """The public form. Plots stay out of it: the queries return the same readings."""
         return {
@@ -79,8 +84,8 @@ class Incident:
             "start": iso(self.start),
             "detected": iso(self.detected),
             "end": None if self.end is None else iso(self.end),
-            "jobs": [{"id": job.id, "gpus": job.gpus, "slowdown": round(job.slowdown, 3)} for job in self.jobs],
-            "lost_gpu_hours": round(self.lost_gpu_hours, 2),
+            "jobs": [{"id": job.id, "gpus": job.gpus or None, "slowdown": round(job.slowdown, 3)} for job in self.jobs],
+            "lost_gpu_hours": round(self.lost_gpu_hours, 2) if self.cost_known else None,
             "causes": [
                 {
                     "cause": cause.cause,

@@ -95,6 +95,7 @@ def _summary(record: JobRecord, view: JobView | None, open_incidents: list[str])
     return record._asdict() | {
         "start": iso(record.start),
         "end": None if view and view.running else iso(record.end),
+        "gpus": record.gpus or None,
         "pace": pace and {name: value for name, value in pace._asdict().items() if name != "samples"},
         "open_incidents": open_incidents,
     }

@@ -10,6 +10,7 @@ from hallsight.store.ledger_records import Verdict
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 Labels = dict[str, str]
+JobGpus = Annotated[int | None, Field(description="Null for a job that is known by its step time alone")]
 Samples = Annotated[list[tuple[float, float]], Field(description="Epoch seconds, and the value then")]
 
 
@@ -53,7 +54,7 @@ class Cause(Reply):
 
 class JobLoss(Reply):
     id: str
-    gpus: int
+    gpus: JobGpus
     slowdown: float
 
 
@@ -75,7 +76,7 @@ class Incident(Reply):
     detected: Moment
     end: Moment | None
     jobs: list[JobLoss]
-    lost_gpu_hours: float
+    lost_gpu_hours: float | None = Field(description="Null if it slowed only jobs whose GPUs are not known")
     causes: list[Cause]
     ruled_out: list[str]
     not_seen: list[str]
@@ -229,7 +230,7 @@ class JobSummary(Reply):
     partition: str
     start: Moment
     end: Moment | None
-    gpus: int
+    gpus: JobGpus
     pace: Pace | None
     open_incidents: list[str]
 

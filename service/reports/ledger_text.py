@@ -29,6 +29,7 @@ def listing_text(listing: dict[str, Any]) -> str:
 
 def _row(entry: dict[str, Any]) -> list[str]:
     incident, last = _incident(entry), entry["corrections"][-1:]
+    lost = f"{incident.lost_gpu_hours:,.1f}" if incident.cost_known else "unknown"
     return [
         incident.id,
         wording.moment(incident.start),
@@ -36,7 +37,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
         wording.title(incident).lower(),
         incident.causes[0].cause,
         incident.causes[0].entity,
-        f"{incident.lost_gpu_hours:,.1f}" if incident.kind == "slowdown" else "",
+        lost if incident.kind == "slowdown" else "",
         "".join("confirmed" if each["verdict"] == "confirmed" else f"was {each['cause']}" for each in last),
     ]
 
@@ -52,7 +53,9 @@ def _correction(said: dict[str, str]) -> str:
 
 
 def _incident(entry: dict[str, Any]) -> Incident:
-    return incident_from(entry | {name: entry[name] and _seconds(entry[name]) for name in ("start", "detected", "end")})
+    times = {name: entry[name] and _seconds(entry[name]) for name in ("start", "detected", "end")}
+    jobs = [job | {"gpus": job["gpus"] or 0} for job in entry["jobs"]]
+    return incident_from(entry | times | {"jobs": jobs, "lost_gpu_hours": entry["lost_gpu_hours"] or 0})
 
 
 def _seconds(text: str) -> float:

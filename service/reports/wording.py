@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from hallsight.model.attributes import PLACE_COLUMNS
 from hallsight.model.coverage import NOT_ENOUGH_DATA, Coverage, JobCoverage
-from hallsight.model.incident import Cause, Incident, IncidentKind
+from hallsight.model.incident import Cause, Incident, IncidentKind, JobLoss
 from hallsight.text import count
 
 _KINDS: dict[IncidentKind, str] = {"slowdown": "slowdown", "health": "health warning", "telemetry": "monitoring gap"}
@@ -87,9 +87,9 @@ def alternative(cause: Cause) -> str:
 def cost(incident: Incident) -> list[str]:
     jobs = sorted(incident.jobs, key=lambda job: -job.slowdown * job.gpus)
     said = [
-        f"Job {job.id} ({count(job.gpus, 'GPU')}) lost {job.slowdown:.0%} of its throughput at worst."
+        f"{_sized(job)} lost {job.slowdown:.0%} of its throughput at worst."
         if job.slowdown >= 0.005
-        else f"Job {job.id} ({count(job.gpus, 'GPU')}) ran there, with no loss measured."
+        else f"{_sized(job)} ran there, with no loss measured."
         for job in jobs[:_MOST_NAMED]
     ]
     if jobs[_MOST_NAMED:]:
@@ -97,6 +97,10 @@ def cost(incident: Incident) -> list[str]:
     if incident.lost_gpu_hours >= 0.05:
         said.append(f"About {incident.lost_gpu_hours:,.1f} GPU-hours lost{' so far' * (incident.end is None)}.")
     return said
+
+
+def _sized(job: JobLoss) -> str:
+    return f"Job {job.id} ({count(job.gpus, 'GPU')})" if job.gpus else f"Job {job.id}"
 
 
 def headline(incidents: Sequence[Incident], job: JobCoverage | None = None) -> str:
@@ -143,4 +147,5 @@ def _says_less(text: str, other: str) -> bool:
 def verdict(job: JobCoverage) -> str:
     if not job.end:  # it was never seen
         return f"Job {job.id}: {job.verdict}"
-    return f"Job {job.id}, on {count(job.gpus, 'GPU')}, {span(job.start, job.end)}: {job.verdict}"
+    size = f", on {count(job.gpus, 'GPU')}" if job.gpus else ""
+    return f"Job {job.id}{size}, {span(job.start, job.end)}: {job.verdict}"
