@@ -274,9 +274,9 @@ def test_a_correction_is_kept_and_shown_as_text(page, demo):
 def test_what_is_not_known_is_shown_neither_as_zero_nor_as_sound(page, demo):
     """A job that is known by its step time alone, and nodes that once reported and are silent now."""
     incident, floor = demo.by_cause["cooling.contact"], demo.get("/floor").json()
-    (job,) = jobs = [each | {"gpus": 0} for each in incident["jobs"]]
-    incident = incident | {"jobs": jobs, "lost_gpu_hours": 0}
-    summary = demo.get(f"/jobs/{job['id']}").json() | {"gpus": 0}
+    (job,) = jobs = [each | {"gpus": None} for each in incident["jobs"]]
+    incident = incident | {"jobs": jobs, "lost_gpu_hours": None}
+    summary = demo.get(f"/jobs/{job['id']}").json() | {"gpus": None}
     rack = next(each for each in floor["racks"] if each["gpus"])
     silent = dict.fromkeys(("severity", "temperature_celsius", "power_watts", "busy"))
     node = next(each for each in rack["devices"] if each["gpus"]) | silent

@@ -129,6 +129,56 @@ def test_the_panels_draw_what_their_options_ask_for(page, engine):
     )
 
 
+def test_an_engine_that_diagnoses_nothing_gives_no_good_news(page, engine):
+    replies = {
+        "coverage": {"diagnosing": False, "layers": [], "not_seen": [], "notes": []},
+        "incidents": {"incidents": [], "more": False},
+        "anomalies": {"anomalies": [], "more": False},
+        "floor": engine.get("floor") | {"gpus": 0, "racks": []},
+    }
+    asked, said = re.compile(f"/v1/({'|'.join(replies)})"), page.get_by_text("Nothing is being diagnosed")
+    page.route(asked, lambda route: route.fulfill(json=replies[asked.search(route.request.url)[1]]))
+    try:
+        for name, options in (("rootcause", {}), ("rootcause", {"which": "range"}), ("anomaly", {"outside": True})):
+            ask(page, "clear")
+            ask(page, "panel", name, options, engine.start, engine.end)
+            expect(said).to_be_visible()
+            expect(page.get_by_text(re.compile("No incident|No signal"))).to_have_count(0)
+        for view in ("incident", "anomalies", "hall"):
+            ask(page, "app", f"?page={view}")
+            expect(said).to_be_visible()
+        for figure in ("Open incidents", "GPU-hours being lost"):
+            expect(page.locator("main")).to_contain_text(f"{figure}\N{EN DASH}")
+    finally:
+        ask(page, "clear")
+        page.unroute(asked)
+
+
+@pytest.mark.parametrize("tab", ["13-backend"], indirect=True)
+def test_a_panel_warns_of_an_engine_that_hangs_however_often_the_dashboard_refreshes(page, browser, grafana, engine):
+    def refresh(seconds):
+        with own.expect_request(asked):
+            ask(own, "panel", "rootcause", {"which": "range"}, engine.start, engine.end + 1000 * seconds, False)
+
+    asked, held = re.compile("/v1/incidents"), []
+    with browser.new_page() as own:  # the shared tab keeps the real clock
+        own.clock.install()
+        own.goto(f"{grafana.url}/a/{APP}")
+        refresh(0)
+        card, warning = own.get_by_role("article"), own.get_by_role("alert", name="not answering")
+        expect(card).to_be_visible()
+        own.route(asked, lambda route: held.append(route))
+        for seconds in range(5, 40, 5):
+            refresh(seconds)
+            own.clock.fast_forward(5000)
+        refresh(40)
+        expect(warning).to_contain_text("What is shown is from")
+        expect(card).to_be_visible()
+        own.unroute(asked)
+        refresh(45)
+        expect(warning).to_have_count(0)
+
+
 def test_a_page_and_a_panel_say_whether_it_is_the_engine_or_the_token(page, grafana, engine):
     for settings, title, said in [
         ({"token": "wrong"}, "The token is wrong", "says that the token is wrong"),

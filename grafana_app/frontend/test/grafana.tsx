@@ -58,9 +58,9 @@ data.standardEditorsRegistry.setInit(() =>
 const root = createRoot(document.body.appendChild(document.createElement('main')));
 let shown = 0;
 
-function show(element: React.ReactNode) {
+function show(element: React.ReactNode, afresh = true) {
   root.render(
-    <data.ThemeContext.Provider key={shown++} value={theme}>
+    <data.ThemeContext.Provider key={afresh ? ++shown : shown} value={theme}>
       <ui.GlobalStyles />
       {element}
       <ui.PortalContainer />
@@ -106,10 +106,11 @@ const grafana = {
     const plugin = await load<data.AppPlugin>('', saved);
     show(React.createElement(plugin.configPages![0]!.body, { plugin, query: {} }));
   },
-  async panel(name: string, options: object, start: number, end: number) {
+  /** Unless `afresh`, the panel that is shown stays, as when a dashboard refreshes. */
+  async panel(name: string, options: object, start: number, end: number, afresh = true) {
     const plugin = await load<data.PanelPlugin>(`/panels/${name}`);
     const given = { options: { ...plugin.defaults, ...options }, replaceVariables: replace, timeRange: range(start, end) };
-    show(React.createElement(plugin.panel!, { ...given, width: 1000, height: 600, timeZone: 'utc' } as never));
+    show(React.createElement(plugin.panel!, { ...given, width: 1000, height: 600, timeZone: 'utc' } as never), afresh);
   },
   async queryEditor() {
     const { plugin, source } = await dataSource();

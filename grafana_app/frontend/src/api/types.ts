@@ -37,7 +37,7 @@ export interface Cause {
 
 export interface JobLoss {
   id: string;
-  gpus: number;
+  gpus: number | null;
   slowdown: number;
 }
 
@@ -59,7 +59,7 @@ export interface Incident {
   detected: string;
   end: string | null;
   jobs: JobLoss[];
-  lost_gpu_hours: number;
+  lost_gpu_hours: number | null;
   causes: [Cause, ...Cause[]];
   ruled_out: string[];
   not_seen: string[];
@@ -193,7 +193,7 @@ export interface JobSummary {
   partition: string;
   start: string;
   end: string | null;
-  gpus: number;
+  gpus: number | null;
   pace: Pace | null;
   open_incidents: string[];
 }

@@ -3,6 +3,7 @@ import { useCallback, useEffect, useState } from 'react';
 import { ApiError, type Parameters, useHost } from '../host/host';
 
 const REFRESH_MS = 10_000;
+const OVERDUE_MS = 30_000;
 
 /** After a failed refresh there is both: the last good reply, and why there is no newer one. */
 export interface Answer<T> {
@@ -25,6 +26,7 @@ export function asApiError(error: unknown): ApiError {
 /**
  * Reads `path`, and again every ten seconds while the tab is shown. With no path it reads nothing.
  * With `keep`, the last reply stays while other parameters load, so that a list does not blink as it is filtered.
+ * So does the last failure, and a long wait counts as one.
  * With `once`, it is read again only by `reload`, or after it found the engine down.
  */
 export function useApi<T>(
@@ -76,5 +78,16 @@ export function useApi<T>(
     };
   }, [host, path, asked, key, attempt, once]);
 
-  return state.key === key ? { ...state, reload } : { data: keep && path ? state.data : undefined, reload };
+  // Parameters that change often, as a dashboard's time range does, end each request before it can time out.
+  const kept = keep && path !== undefined && state.key !== key;
+  useEffect(() => {
+    if (!kept) {
+      return;
+    }
+    const error = new ApiError(0, `no reply has come for ${OVERDUE_MS / 1000} s`);
+    const timer = setTimeout(() => setState((last) => ({ ...last, error })), OVERDUE_MS);
+    return () => clearTimeout(timer);
+  }, [kept, state.key]);
+
+  return state.key === key || kept ? { ...state, reload } : { reload };
 }

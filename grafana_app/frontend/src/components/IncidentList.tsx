@@ -1,7 +1,7 @@
 import type { Incident } from '../api/types';
 import { IncidentSummary, worstFirst } from './IncidentSummary';
+import { NoneFound } from './NoneFound';
 import { Paged } from './Paged';
-import { Note } from './Panel';
 
 export function IncidentList({
   incidents,
@@ -17,6 +17,6 @@ export function IncidentList({
       {(rows) => rows.map((incident) => <IncidentSummary key={incident.id} incident={incident} />)}
     </Paged>
   ) : (
-    <Note>{otherwise}</Note>
+    <NoneFound>{otherwise}</NoneFound>
   );
 }

@@ -18,14 +18,14 @@ export function worstFirst(incidents: Incident[]): Incident[] {
       Number(a.end !== null) - Number(b.end !== null) ||
       (b.end ?? '').localeCompare(a.end ?? '') ||
       SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) ||
-      b.lost_gpu_hours - a.lost_gpu_hours,
+      (b.lost_gpu_hours ?? 0) - (a.lost_gpu_hours ?? 0),
   );
 }
 
 /** What these have cost. That of a job whose GPUs are not known cannot be told. */
 export function lostGpuHours(incidents: Incident[]): string {
-  const lost = incidents.reduce((sum, each) => sum + each.lost_gpu_hours, 0);
-  return !lost && incidents.some(({ jobs }) => jobs.some((job) => !job.gpus)) ? UNKNOWN : number(lost);
+  const lost = incidents.reduce((sum, each) => sum + (each.lost_gpu_hours ?? 0), 0);
+  return !lost && incidents.some((each) => each.lost_gpu_hours === null) ? UNKNOWN : number(lost);
 }
 
 /** One incident as a card: its sentence, its cause and its jobs, each a link. `action` adds what to do. */
@@ -61,7 +61,7 @@ export function IncidentSummary({ incident, action = false }: { incident: Incide
           </span>
         ))}
         {incident.jobs.length > MOST_JOBS && <span>and {count(incident.jobs.length - MOST_JOBS, 'more job')}</span>}
-        {incident.lost_gpu_hours > 0 && <span>{incident.lost_gpu_hours.toFixed(1)} GPU-hours lost</span>}
+        {!!incident.lost_gpu_hours && <span>{incident.lost_gpu_hours.toFixed(1)} GPU-hours lost</span>}
         <span>For {cause.owner}</span>
       </div>
     </article>

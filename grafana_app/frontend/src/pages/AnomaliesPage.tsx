@@ -4,6 +4,7 @@ import type { Anomalies } from '../api/types';
 import { useApi } from '../api/useApi';
 import { AnomalyList } from '../components/AnomalyList';
 import { Loaded } from '../components/Loaded';
+import { NoneFound } from '../components/NoneFound';
 import { Paged } from '../components/Paged';
 import { Note, Panel } from '../components/Panel';
 import { ViewLink } from '../components/ViewLink';
@@ -37,9 +38,9 @@ export function AnomaliesPage({ id }: { id?: string }) {
               {(rows) => <AnomalyList anomalies={rows} />}
             </Paged>
           ) : (
-            <Note>
+            <NoneFound>
               {show ? 'No signal is outside its band.' : 'No signal has a band yet.'} A band takes an hour to learn.
-            </Note>
+            </NoneFound>
           )
         }
       </Loaded>

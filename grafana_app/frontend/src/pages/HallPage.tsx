@@ -1,4 +1,4 @@
-import type { Floor, Incident, Incidents, Jobs, Targets } from '../api/types';
+import type { Coverage, Floor, Incident, Incidents, Jobs, Targets } from '../api/types';
 import { useApi } from '../api/useApi';
 import { FloorPanel, loadStats } from '../components/FloorPanel';
 import { count, number, UNKNOWN } from '../components/format';
@@ -15,6 +15,10 @@ export function HallPage() {
   const floor = useApi<Floor>('floor');
   const jobs = useApi<Jobs>('jobs', { state: 'running', limit: 8 });
   const targets = useApi<Targets>('targets').data?.targets;
+  // An engine that has met a GPU diagnoses. Of another, a count of 0 means nothing until it says that it does.
+  const noGpus = floor.data?.gpus === 0;
+  const coverage = useApi<Coverage>(noGpus ? 'coverage' : undefined);
+  const diagnosing = !noGpus || Boolean(coverage.data?.diagnosing);
   const down = targets?.filter((target) => target.state === 'down').length;
   const sources: Stat = {
     label: 'Sources down',
@@ -28,17 +32,15 @@ export function HallPage() {
     <Loaded answer={open}>
       {({ incidents, more }) => (
         <>
-          <Stats stats={[...lossStats(incidents, more), ...(floor.data ? loadStats(floor.data) : []), sources]} />
+          <Stats
+            stats={[...lossStats(incidents, more, diagnosing), ...(floor.data ? loadStats(floor.data) : []), sources]}
+          />
           <Columns shares={[2, 3]}>
             <Panel title="Open incidents" controls={<ViewLink to={{ page: 'incident' }}>All incidents</ViewLink>}>
               <IncidentList
                 incidents={incidents}
                 size={6}
-                otherwise={
-                  floor.data?.gpus === 0
-                    ? 'None, but no GPU has been diagnosed yet. Sources says why.'
-                    : 'None is open.'
-                }
+                otherwise={noGpus ? 'None, but no GPU has been diagnosed yet. Sources says why.' : 'None is open.'}
               />
             </Panel>
             <>
@@ -54,11 +56,14 @@ export function HallPage() {
   );
 }
 
-function lossStats(incidents: Incident[], more: boolean): Stat[] {
+function lossStats(incidents: Incident[], more: boolean, diagnosing: boolean): Stat[] {
+  if (!diagnosing && !incidents.length) {
+    return ['Open incidents', 'GPU-hours being lost'].map((label) => ({ label, value: UNKNOWN }));
+  }
   // A job that two incidents slow is counted once.
   const idled = new Map<string, number>();
   for (const job of incidents.flatMap((incident) => incident.jobs)) {
-    idled.set(job.id, Math.max(idled.get(job.id) ?? 0, job.gpus * job.slowdown));
+    idled.set(job.id, Math.max(idled.get(job.id) ?? 0, (job.gpus ?? 0) * job.slowdown));
   }
   const hourly = [...idled.values()].reduce((a, b) => a + b, 0);
   return [

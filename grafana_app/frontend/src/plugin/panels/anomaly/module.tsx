@@ -4,7 +4,7 @@ import type { Anomalies } from '../../../api/types';
 import { useApi } from '../../../api/useApi';
 import { AnomalyList } from '../../../components/AnomalyList';
 import { Loaded } from '../../../components/Loaded';
-import { Note } from '../../../components/Panel';
+import { NoneFound } from '../../../components/NoneFound';
 import { hosted } from '../frame';
 
 interface Options {
@@ -21,7 +21,7 @@ function Ranked({ options: { entity, outside, limit }, replaceVariables }: Panel
         anomalies.length ? (
           <AnomalyList anomalies={anomalies} />
         ) : (
-          <Note>{`No signal ${outside ? 'is outside its' : 'has a'} band. A band takes an hour to learn.`}</Note>
+          <NoneFound>{`No signal ${outside ? 'is outside its' : 'has a'} band. A band takes an hour to learn.`}</NoneFound>
         )
       }
     </Loaded>

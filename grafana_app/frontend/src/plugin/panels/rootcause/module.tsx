@@ -4,6 +4,7 @@ import type { Incidents } from '../../../api/types';
 import { useApi } from '../../../api/useApi';
 import { IncidentSummary, worstFirst } from '../../../components/IncidentSummary';
 import { Loaded } from '../../../components/Loaded';
+import { NoneFound } from '../../../components/NoneFound';
 import { Note } from '../../../components/Panel';
 import { hosted } from '../frame';
 
@@ -36,7 +37,9 @@ function Listed({ asked, options }: { asked: Record<string, string | number | un
           {incidents.length > options.limit && (
             <Note>{`And ${more ? 'over ' : ''}${incidents.length - options.limit} more.`}</Note>
           )}
-          {!incidents.length && <Note>{asked.state ? 'No incident is open.' : 'No incident in this time range.'}</Note>}
+          {!incidents.length && (
+            <NoneFound>{asked.state ? 'No incident is open.' : 'No incident in this time range.'}</NoneFound>
+          )}
         </>
       )}
     </Loaded>
