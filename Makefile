@@ -6,14 +6,23 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 COMPILE := $(BIN)/python -m compileall -q hallsight correlation exporters fleet processors receivers service simulator
 FRONTEND := grafana_app/frontend
 
-.PHONY: demo test check interop setup frontend format docs bench pins
+# Left to reorder, xdist runs the files with few tests last, and the slowest are among those.
+TESTS := --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/interop
+
+.PHONY: demo test oldest check interop setup frontend format docs bench pins
 
 demo: .venv/product.stamp
 	$(BIN)/hallsight demo $(ARGS)
 
-# Left to reorder, xdist runs the files with few tests last, and the slowest are among those.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --ignore tests/interop $(ARGS)
+	$(BIN)/pytest $(TESTS) $(ARGS)
+
+# pip leaves a user's older library in place if pyproject.toml allows it, so what is allowed must work.
+oldest: setup
+	$(PYTHON) -m venv build/oldest
+	scripts/oldest-versions > build/oldest/constraints.txt
+	build/oldest/bin/pip install --quiet --constraint build/oldest/constraints.txt --editable '.[dev]'
+	build/oldest/bin/pytest $(TESTS) $(ARGS)
 
 interop: setup
 	scripts/build-go-programs

@@ -1,4 +1,4 @@
-"""The NVLink domain of a GPU. The structures are laid out here because bindings up to 12.570 have them wrong."""
+"""The NVLink domain of a GPU. The structures are laid out here, since releases of the bindings disagree on them."""
 
 import ctypes
 import uuid
