@@ -19,7 +19,7 @@ from hallsight.exporters.sending import QueuedExporter, Signal
 from hallsight.exporters.settings import SendingSettings
 from hallsight.model.event import Item
 from hallsight.pipeline.components import Context
-from hallsight.pipeline.grpc_channel import credentials
+from hallsight.pipeline.grpc_channel import credentials, is_untrusted
 from hallsight.pipeline.settings import PositiveDuration
 from hallsight.site.names import host_of, is_loopback
 from hallsight.wire import halving
@@ -142,7 +142,7 @@ def _judged(error: grpc.aio.AioRpcError, secure: bool) -> Outcome:
         cause = f"gRPC {code}; raise its limit, or lower `sending_queue.batch.max_size` ({words})"
         return Outcome("refused", code, cause, too_large=True)
     advice = _ADVICE.get(code)
-    if secure and code == "UNAVAILABLE" and "verif" in words.lower():
+    if secure and code == "UNAVAILABLE" and is_untrusted(words):
         advice = "its certificate is not trusted; see `tls.ca_file`"
     elif secure and "handshake" in words.lower():
         advice = "check the `tls` settings; for a port without TLS, set `tls: {insecure: true}`"

@@ -19,6 +19,12 @@ def open_channel(address: str, tls: ClientTls | None, options: Sequence[tuple[st
     return grpc.aio.secure_channel(f"dns:///{address}", credentials(tls), options)
 
 
+def is_untrusted(details: str) -> bool:
+    """Whether gRPC blames the server's certificate. Some releases speak of one for a port that has no TLS at all."""
+    words = details.lower()
+    return "wrong_version_number" not in words and any(each in words for each in ("verif", "peer name"))
+
+
 def credentials(tls: ClientTls) -> grpc.ChannelCredentials:
     roots = [tls.ca_file] if tls.ca_file else []
     # Left to itself, gRPC trusts a bundle of its own, which lacks a site's CA.

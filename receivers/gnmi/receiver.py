@@ -15,7 +15,7 @@ from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
 from hallsight.dialects.naming import device_named
 from hallsight.errors import InputError, SourceError
-from hallsight.pipeline.grpc_channel import open_channel
+from hallsight.pipeline.grpc_channel import is_untrusted, open_channel
 from hallsight.pipeline.polling import Poll, Poller, PollingReceiver
 from hallsight.receivers.gnmi.leaves import path_of
 from hallsight.receivers.gnmi.meanings import SUBSCRIPTIONS, Subscription
@@ -231,6 +231,9 @@ class GnmiPoller(Poller):
             if served:  # SONiC ends a running subscription with INVALID_ARGUMENT, whatever the cause
                 return SourceError("connection", f"it ended the subscription ({why}); see its own log")
             return SourceError("not_served", f"it refused the path ({why}); check `paths` and `collection_interval`")
+        if code == "UNAVAILABLE" and self._secure and is_untrusted(said):
+            advice = "give its CA as `tls.ca_file`, and its name as `tls.server_name_override`"
+            return SourceError("certificate", f"its certificate is not trusted; {advice}")
         for words, reason, message in _CONNECTION_FAILURES if code == "UNAVAILABLE" else ():
             if any(each in said.lower() for each in words):
                 return SourceError(reason, message)
@@ -242,11 +245,6 @@ _CONNECTION_FAILURES = (
     (("connection refused",), "refused", "the connection was refused; check the port, and that gNMI is turned on"),
     (("resol", "dns"), "dns", "its name does not resolve; check the spelling, or use its address"),
     (("unreachable", "no route"), "unreachable", "there is no route to it; check that it is on, and on this network"),
-    (
-        ("certificate", "peer name", "verification"),
-        "certificate",
-        "its certificate is not trusted; give its CA as `tls.ca_file`, and its name as `tls.server_name_override`",
-    ),
     (("ssl", "tls", "handshake"), "tls", "TLS failed; check the `tls` settings, or use http://host:port for no TLS"),
 )
 

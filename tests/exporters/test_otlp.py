@@ -22,6 +22,7 @@ from hallsight.exporters.otlp_grpc import OtlpGrpcExporter
 from hallsight.exporters.otlp_http import OtlpHttpExporter
 from hallsight.model.catalogue import part
 from hallsight.model.frame import Frame, Layout, Series
+from hallsight.pipeline.grpc_channel import is_untrusted
 from hallsight.replies import retry_after
 from tests.support.exporting import NODE, NOW, build, counts, event, exporting, frame, settled, until
 from tests.support.otlp import INVALID, NOT_FOUND, OK, UNAVAILABLE, Answer, Backend, ServerTls, over_grpc, over_http
@@ -371,6 +372,18 @@ async def test_nothing_is_sent_when_tls_does_not_check_out(transport, fault, pki
             await until(logged)
     assert (backend.attempts, counts(out)) == ([], (0, 1, 0))
     assert "certificate is not trusted" in logged()[0] or fault == "no client certificate"
+
+
+@pytest.mark.parametrize(
+    ("details", "untrusted"),
+    [
+        ("Peer name 127.0.0.1 is not in peer certificate", True),
+        ("OPENSSL_internal:CERTIFICATE_VERIFY_FAILED", True),
+        ("OPENSSL_internal:WRONG_VERSION_NUMBER: Invalid certificate verification context", False),
+    ],
+)
+def test_an_older_grpcs_words_for_a_bad_certificate(details, untrusted):
+    assert is_untrusted(details) == untrusted
 
 
 async def test_grpc_to_a_plain_port_says_how_to_turn_tls_off(logged, monkeypatch):
