@@ -33,7 +33,7 @@ check: .venv/dev.stamp $(FRONTEND)/node_modules/.stamp
 	$(BIN)/ruff format --check .
 	scripts/link-sources
 	cd build/check && ../../$(BIN)/mypy --config-file ../../pyproject.toml --package hallsight
-	cd build/check && ../../$(BIN)/lint-imports --config ../../pyproject.toml
+	cd build/check && ../../$(BIN)/lint-imports --no-logo ../../pyproject.toml
 	cd $(FRONTEND) && npm run --silent check
 
 setup: .venv/dev.stamp
