@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import yaml
 from pydantic import Field, SecretStr, field_validator
 
+from hallsight import yaml_text
 from hallsight.errors import InputError, LimitError, SourceError
 from hallsight.files import read_text
 from hallsight.pipeline.failures import connection_failure, status_failure
@@ -201,7 +202,7 @@ def _parsed(text: str) -> object:
         try:
             return json.loads(text)
         except ValueError:
-            return yaml.load(text, yaml.BaseLoader)  # every scalar stays text
+            return yaml.load(text, yaml_text.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         where = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise SourceError("malformed", f"this is neither JSON nor YAML{where}") from None

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from hallsight import yaml_text
 from hallsight.errors import InputError
 from hallsight.pipeline.expansion import expand, read_text
 from hallsight.pipeline.settings import without_credentials
@@ -62,7 +63,7 @@ def read_document(path: Path) -> Document:
 def _file(document: Document, path: Path, keys: Keys, including: tuple[Path, ...] = ()) -> Any:
     text = read_text(path)
     try:
-        node = yaml.compose(text, yaml.SafeLoader)
+        node = yaml.compose(text, yaml_text.SafeLoader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, path) from None
     except yaml.reader.ReaderError as error:

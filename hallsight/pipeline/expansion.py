@@ -10,6 +10,7 @@ from hallsight.errors import InputError
 _MOST_CHARACTERS = 64 * 2**20
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)(\}?)")
 _BEFORE_A_VALUE = re.compile(r"^[- \xa0]*(?:[\w./-]+:[ \xa0]+)?", re.MULTILINE)
+_NOT_DECODED = re.compile("[\udc80-\udcff]")  # how Python keeps such bytes
 _VARIABLE = re.compile(r"(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?", re.DOTALL)
 
 
@@ -29,6 +30,8 @@ def expand(text: str, folder: Path) -> str:
         if value is None:
             advice = f"set it, or give a default as ${{env:{name}:-default}}"
             raise InputError(f"the environment variable {name} is not set; {advice}")
+        if _NOT_DECODED.search(value):
+            raise InputError(f"the environment variable {name} is not UTF-8")
         return value
 
     return _REFERENCE.sub(replacement, text)

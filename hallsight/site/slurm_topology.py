@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
+from hallsight import yaml_text
 from hallsight.errors import InputError
 from hallsight.files import read_text
 from hallsight.site.hostlist import expand
@@ -140,7 +141,7 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
 def _read_yaml(text: str, builder: _Builder) -> None:
     """Of several topologies of one shape, the cluster's default, or else the first."""
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        root = yaml.compose(text, yaml_text.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be parsed")
         raise InputError(f"this is not valid YAML: {problem}", builder.path, mark and mark.line + 1) from None

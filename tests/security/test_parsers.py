@@ -11,9 +11,13 @@ ROUNDS = 60
 # What scripts/fuzz and longer runs of the same damage have found.
 FOUND = [
     ("bacnet", b'{"objects": ' + b"[" * 3000),
+    ("configuration", b"%YAML " + b"9" * 5000 + b".1\n---\n"),
+    ("configuration", b'receivers: "${file:\\0}"'),
     ("duration", b"9" * 1_000_000),  # took quadratic time
     ("gnmi", b'{"update": {"\\ud800": []}}'),
     ("nvml", b'{"gpus": [{"index": 0, "uuid": "GPU-1"}], "xids": [{"index": 0, "code": ' + b"9" * 400 + b"}]}"),
+    ("slurm-topology", b'- topology: "\\UFFFFFFFF"\n  block: {}\n'),
+    ("snmp-profile", b'tables: [{entry: 1.3.6.1, id: a, readings: [{oid: .5, metric: "\\ud800"}]}]'),
     ("time", b"2026-01-05T09:" + b"9" * 5000),
     ("ufm", b"# Port counters: Lid " + b"9" * 5000 + b" port 1\nSymbolErrorCounter:..2\n"),
 ]
