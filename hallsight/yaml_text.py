@@ -8,9 +8,9 @@ _NO_CHARACTER = "a backslash starts an escape that is no character; write a plai
 
 class _Scanner(Scanner):
     def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
-        start = self.get_mark()
+        start = self.get_mark()  # type: ignore[attr-defined]
         try:
-            token: yaml.ScalarToken = super().scan_flow_scalar(style)  # type: ignore[no-untyped-call]
+            token: yaml.ScalarToken = super().scan_flow_scalar(style)
             # JSON writes a character past U+FFFF as two escapes, which this joins.
             token.value = token.value.encode("utf-16", "surrogatepass").decode("utf-16")
         except (ValueError, OverflowError):
@@ -20,9 +20,9 @@ class _Scanner(Scanner):
         return token
 
     def scan_directive(self) -> yaml.DirectiveToken:
-        start = self.get_mark()
+        start = self.get_mark()  # type: ignore[attr-defined]
         try:
-            token: yaml.DirectiveToken = super().scan_directive()  # type: ignore[no-untyped-call]
+            token: yaml.DirectiveToken = super().scan_directive()
         except ValueError:
             raise ScannerError(problem="the version is too long", problem_mark=start) from None
         return token
