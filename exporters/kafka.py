@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter, deque
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, Self
@@ -16,6 +17,7 @@ from hallsight.pipeline.brokers import Encoding
 from hallsight.pipeline.brokers.kafka import Complaints, KafkaClient, Topic
 from hallsight.pipeline.components import Context
 from hallsight.pipeline.settings import ClientTls, Settings
+from hallsight.wire.broker_messages import Address
 
 _LOOK_SECONDS = 0.1
 
@@ -95,6 +97,27 @@ class _Channel:
         self._closed = False
 
     def publish(self, topics: dict[str, str], messages: Sequence[Message]) -> list[SourceError | None]:
+        """Sends in turns, each with at most one message for an address, and stops at a turn that must be tried again.
+
+        Without idempotence, the library's retries overtake each other, even with one request in flight.
+        """
+        results, turns = dict[int, SourceError | None](), _turns(messages)
+        trouble: SourceError | None = None
+        while turns and not trouble:
+            turn = turns.popleft()
+            results.update(zip(turn, self._deliver(topics, [messages[index] for index in turn]), strict=True))
+            failures = {index: failure for index in turn if (failure := results[index])}
+            trouble = next((each for each in failures.values() if each.reason != TOO_LARGE), None)
+            if len(turn) > 1:  # a broker refuses a batch whole, though each of its messages may fit
+                large = [index for index, each in failures.items() if each.reason == TOO_LARGE]
+                for index in large:
+                    del results[index]
+                turns.extendleft(filter(None, (large[len(large) // 2 :], large[: len(large) // 2])))
+        return [results.get(index, trouble) for index in range(len(messages))]
+
+    def _deliver(self, topics: dict[str, str], messages: Sequence[Message]) -> list[SourceError | None]:
+        if self._closed:
+            return [self._explained(KafkaError(KafkaError._DESTROY))] * len(messages)
         try:
             producer = self._producer = self._open() if self._producer is None else self._producer
         except KafkaException as error:  # such as a certificate's file that has gone
@@ -145,7 +168,7 @@ class _Channel:
         ours = {
             "acks": settings.required_acks,
             "enable.idempotence": settings.required_acks == "all",
-            "max.in.flight": 5 if settings.required_acks == "all" else 1,  # either way, a retry keeps the order
+            "max.in.flight": 5,
             "compression.type": settings.compression,
             "message.max.bytes": settings.max_message_bytes,
             "message.timeout.ms": milliseconds,
@@ -159,5 +182,14 @@ class _Channel:
     def _explained(self, error: KafkaError) -> SourceError:
         if error.code() in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
             advice = "keep `producer.max_message_bytes` within the topic's max.message.bytes"
-            return SourceError(TOO_LARGE, f"a message, or a batch of them, is too large; {advice}")
+            return SourceError(TOO_LARGE, f"a message is too large; {advice}")
         return self._complaints.explained(error)
+
+
+def _turns(messages: Sequence[Message]) -> deque[list[int]]:
+    """The places of each address's first message, then of each one's second, and so on."""
+    turns, seen = dict[int, list[int]](), Counter[Address]()
+    for index, message in enumerate(messages):
+        turns.setdefault(seen[message.address], []).append(index)
+        seen[message.address] += 1
+    return deque(turns.values())

@@ -2,6 +2,8 @@
 
 import logging
 import uuid
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 import trustme
@@ -10,6 +12,7 @@ from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from cryptography.hazmat.primitives import serialization as forms
 
+from hallsight.model.attributes import device_resource
 from hallsight.pipeline.checkpoint import Checkpoint
 from tests.support import broker_checks as checks
 from tests.support.broker_checks import exporter_to, receiver_from, receiving, send, taken, two_devices
@@ -107,11 +110,25 @@ async def test_junk_is_passed_over_and_a_message_over_the_topics_limit_is_counte
     assert (sink.values(), counts(exporter, "logs"), "max.message.bytes" in caplog.text) == ([1], (0, 1, 0), True)
 
 
+@pytest.mark.parametrize("acks", ["all", "1"])
+async def test_a_batch_over_the_topics_limit_loses_only_the_messages_that_are_too_large_by_themselves(broker, acks):
+    out, into = route()
+    create(broker, out["logs"]["topic"], **{"max.message.bytes": "2000"})
+    bodies = ["x" * (9000 if number == 50 else 300) for number in range(100)]
+    events = [replace(event(body), resource=device_resource(f"gpu-{at}", "node")) for at, body in enumerate(bodies)]
+    await send(exporter := exporter_to(broker, **out, producer={"compression": "none", "required_acks": acks}), *events)
+    assert counts(exporter, "logs") == (99, 1, 0)
+    async with receiving(receiver_from(broker, **into)) as sink:
+        await until(lambda: len(sink.events()) >= 99, 60)
+    assert Counter(each.resource for each in sink.events()) == Counter(e.resource for e in events if e != events[50])
+
+
 async def test_in_a_long_backlog_no_partition_runs_far_ahead_and_none_is_taken_as_read(broker, monkeypatch):
     """Each of two partitions has three hours. One has four times the messages, so it is read more slowly."""
     out, into = route()
     create(broker, topic := out["metrics"]["topic"], **{"retention.ms": "-1"})
-    producer, begin, whole, leads = Producer(broker.client), 1_700_000_000, [0], []
+    # A new topic may refuse the first batches, and only an idempotent producer's retries keep their order.
+    producer, begin, whole, leads = Producer(broker.client | {"enable.idempotence": True}), 1_700_000_000, [0], []
     for partition, step in ((0, 1), (1, 4)):
         for second in range(0, 10_800, step):
             producer.produce(
