@@ -25,7 +25,7 @@ from aiohttp import web
 
 from benchmarks import sink
 from benchmarks.measuring import machine, served
-from hallsight.model.catalogue import own
+from hallsight.model.catalogue import own, queueing
 from hallsight.model.event import Event
 from hallsight.pipeline.config import config_from
 from hallsight.pipeline.memory import share_one_heap
@@ -125,7 +125,7 @@ def own_total(runtime, metric):
 
 
 async def sample(runtime, folder, now):
-    while own_total(runtime, own.QUEUE_SIZE):
+    while own_total(runtime, queueing.WAITING):  # which counts a request that is under way, too
         await asyncio.sleep(0.05)
     gc.collect()
     disk = sum(path.stat().st_size for path in (folder / "data").rglob("*") if path.is_file())

@@ -7,6 +7,7 @@ Each file begins with a heading, whose form no later version may change. In a se
 layouts, and blocks of consecutive items. A segment defines every layout that it uses, so it can be read alone.
 """
 
+import hashlib
 import logging
 import struct
 from collections.abc import Iterator, Sequence
@@ -81,15 +82,15 @@ def progress_from(data: bytes) -> Progress | None:
 
 
 def block_bytes(entries: Sequence[Entry], settled: int, defined: dict[bytes, int]) -> tuple[bytes, bytes]:
-    """The layouts that the segment still lacks, and the block. `defined` has the segment's layouts, and gains these."""
+    """The layouts that the segment still lacks, and the block. `defined` numbers its layouts, and gains these."""
     layouts: list[bytes] = []
 
     def number_of(layout: Layout) -> int:
-        definition = layout.derive(layout_bytes)
-        if definition not in defined:
-            layouts.append(_record(_LAYOUT, definition, len(defined)))
-            defined[definition] = len(defined)
-        return defined[definition]
+        digest = layout.derive(_digest)
+        if digest not in defined:
+            layouts.append(_record(_LAYOUT, layout.derive(layout_bytes), len(defined)))
+            defined[digest] = len(defined)
+        return defined[digest]
 
     pieces: list[bytes] = []
     for position, end, item in entries:
@@ -133,6 +134,11 @@ def entries_in(data: bytes, start: int, layouts: dict[int, Layout]) -> Iterator[
                     with suppress(*_UNREADABLE):
                         yield Entry(position, position + size, item_from(bytes(record.body[at - length : at]), layouts))
                 position += size
+
+
+def _digest(layout: Layout) -> bytes:
+    """Stands for a definition, which would else outlive its job for as long as a segment takes to fill: days."""
+    return hashlib.blake2b(layout.derive(layout_bytes), digest_size=16).digest()
 
 
 def _record(kind: bytes, body: bytes, position: int, end: int = 0, settled: int = 0, items: int = 0) -> bytes:

@@ -1,9 +1,11 @@
 """The queue on its own: against a model, with damaged files, and with files of other releases."""
 
 import contextlib
+import gc
 import random
 import shutil
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -205,6 +207,20 @@ async def test_the_disk_and_the_memory_stay_within_their_bounds(tmp_path, monkey
     assert 70_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000 * 9 / 8 + 3000
     items, damaged = await drained(queue)
     assert (list(map(number_of, items)), damaged) == (list(range(dropped // 50, 200)), 0)
+
+
+def test_a_segment_remembers_little_of_a_layout_that_is_gone_and_knows_it_again():
+    def entry(job):
+        resource = device_resource(f"gpu-{job}", "node")
+        layout = Layout.of(Series(part.POWER, resource, (("hw.id", f"psu{at}"),)) for at in range(500))
+        return segments.Entry(0, 500, Frame(layout, 0, np.zeros(500)))
+
+    defined = {}
+    first = [segments.block_bytes([entry(job)], 0, defined)[0] for job in range(20)]
+    gc.collect()
+    again = [segments.block_bytes([entry(job)], 0, defined)[0] for job in range(20)]
+    assert (min(map(len, first)) > 1000, any(again), len(defined)) == (True, False, 20)
+    assert max(map(sys.getsizeof, defined)) < 100
 
 
 async def test_a_folder_that_is_cleared_to_make_room_is_made_again(tmp_path, monkeypatch):
